@@ -1,0 +1,1 @@
+"""Play-test logs in, a small and verified player-affect model out."""

@@ -1,0 +1,5 @@
+"""`python -m affectedge`."""
+
+from .pipeline.cli import main
+
+raise SystemExit(main())

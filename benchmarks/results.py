@@ -1,0 +1,72 @@
+"""What a run found, as results.json holds it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..edge.arrays import Floats
+from ..edge.metrics import ccc, ccc_by_player, ccc_interval
+from ..edge.samples import Samples
+from ..train.choose import Candidate
+from .measure import Row
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    ccc: float  # pooled over the test players
+    interval: tuple[float, float] | None  # 95%, over those players
+    by_player: list[float]  # in the order of Results.players["test"]
+    validation_ccc: float
+
+    @classmethod
+    def of(cls, model: Callable[[Samples], Floats], validation: Samples, test: Samples) -> Accuracy:
+        found = model(test)
+        return cls(
+            ccc(found, test.labels),
+            ccc_interval(found, test.labels, test.players),
+            ccc_by_player(found, test.labels, test.players).tolist(),
+            ccc(model(validation), validation.labels),
+        )
+
+
+@dataclass(frozen=True)
+class Results:
+    """Each step fills in its own fields."""
+
+    # train
+    simulated: bool
+    credits: list[str]
+    players: dict[str, list[str]]  # train, validation, test
+    left_out: dict[str, str]
+    fingerprint: str  # of the windows and labels, so that a later step knows they are the same
+    accuracy: dict[str, Accuracy]  # clock, ridge, dense, and after pruning, pruned
+    # prune
+    pruner: str | None = None
+    chosen: Candidate | None = None
+    candidates: list[Candidate] = field(default_factory=list)
+    weights_removed: float = 0.0
+    # export
+    parity: dict[str, float] = field(default_factory=dict)  # file -> largest error
+    machine: str | None = None
+    rows: list[Row] = field(default_factory=list)
+    dense_rows: list[Row] = field(default_factory=list)
+
+    @classmethod
+    def from_json(cls, content: Mapping[str, Any]) -> Results:
+        nested: dict[str, Any] = {
+            "accuracy": {name: Accuracy(**found) for name, found in content["accuracy"].items()},
+            "chosen": content["chosen"] and Candidate(**content["chosen"]),
+            "candidates": [Candidate(**found) for found in content["candidates"]],
+            "rows": [Row(**found) for found in content["rows"]],
+            "dense_rows": [Row(**found) for found in content["dense_rows"]],
+        }
+        return cls(**{name: content[name] for name in cls.__dataclass_fields__} | nested)
+
+    def after_training(self) -> Results:
+        """Without what the later steps filled in."""
+        accuracy = {name: found for name, found in self.accuracy.items() if name != "pruned"}
+        return Results(
+            self.simulated, self.credits, self.players, self.left_out, self.fingerprint, accuracy
+        )

@@ -1,0 +1,69 @@
+"""The tables that both the terminal and the report show. The first row of each is its header."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from .measure import Row
+
+if TYPE_CHECKING:
+    from ..edge import Network
+    from .results import Results
+
+Table = list[list[str]]
+
+MODEL_NAMES = {
+    "pruned": "pruned network",
+    "dense": "dense network",
+    "ridge": "ridge baseline",
+    "clock": "clock baseline",
+}
+
+
+def _show(value: float | None, digits: int, per: float = 1) -> str:
+    return "-" if value is None else f"{value / per:,.{digits}f}"
+
+
+def accuracy(results: Results, networks: dict[str, Network]) -> Table:
+    table = [["model", "test CCC", "95% interval", "shape", "weights"]]
+    for name, title in MODEL_NAMES.items():
+        if found := results.accuracy.get(name):
+            interval = "{:.3f} to {:.3f}".format(*found.interval) if found.interval else "-"
+            network = networks.get(name)
+            size = [network.shape, f"{network.weights:,}"] if network else ["-", "-"]
+            table.append([title, f"{found.ccc:.3f}", interval, *size])
+    return table
+
+
+def speed(rows: Sequence[Row]) -> Table:
+    header = ["backend", "CCC", "kB", "p50 us", "p99 us", "paced p50", "paced p99"]
+    return [[*header, "load ms", "peak MB"]] + [
+        [
+            row.backend,
+            _show(row.ccc, 3),
+            _show(row.bytes, 1, per=1000),
+            *(_show(us, 2) for us in (row.latency_p50_us, row.latency_p99_us)),
+            *(_show(us, 1) for us in (row.paced_p50_us, row.paced_p99_us, row.load_ms)),
+            _show(row.peak_rss_kb, 0, per=1024),
+        ]
+        for row in rows
+    ]
+
+
+def against_dense(results: Results) -> Table:
+    table = [["backend", "kB", "dense kB", "smaller", "p50 us", "dense p50 us", "faster"]]
+    for row, dense in zip(results.rows, results.dense_rows, strict=True):
+        sizes = (_show(found.bytes, 1, per=1000) for found in (row, dense))
+        times = (_show(found.latency_p50_us, 2) for found in (row, dense))
+        faster = _show(dense.latency_p50_us, 1, per=row.latency_p50_us or 1)
+        table.append([row.backend, *sizes, f"{dense.bytes / row.bytes:.1f}x", *times, f"{faster}x"])
+    return table
+
+
+def as_text(table: Table) -> str:
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return "\n".join(
+        "  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])])
+        for first, *rest in table
+    )

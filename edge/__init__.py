@@ -1,0 +1,9 @@
+"""What runs on the device. It needs NumPy alone."""
+
+from .bundle import Bundle, Manifest
+from .errors import CheckFailed, InputError
+from .framing import Framing
+from .network import Network
+from .predictor import Predictor
+
+__all__ = ["Bundle", "CheckFailed", "Framing", "InputError", "Manifest", "Network", "Predictor"]

@@ -1,0 +1,30 @@
+"""Array types, and the one way that arrays are stored."""
+
+import io
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .errors import InputError
+
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+Bools = NDArray[np.bool_]
+
+
+def pack(arrays: Mapping[str, Any]) -> bytes:
+    """The arrays as the content of an .npz file."""
+    file = io.BytesIO()
+    np.savez_compressed(file, **arrays)
+    return file.getvalue()
+
+
+def unpack(content: bytes, name: str) -> dict[str, NDArray[Any]]:
+    """The arrays of the .npz file `name`. Nothing is unpickled."""
+    try:
+        with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
+            return dict(arrays)
+    except Exception as error:  # zipfile, zlib and NumPy each raise their own types
+        raise InputError(f"{name} is damaged ({error}); build it again") from error

@@ -1,0 +1,21 @@
+"""The Network itself, evaluated by NumPy. It runs anywhere, and runs no code from the bundle."""
+
+import numpy as np
+
+from ..arrays import Floats
+from ..bundle import NETWORK, Bundle
+from ..network import Network
+from . import Run, with_medians
+
+FILE = NETWORK
+
+
+def load(bundle: Bundle) -> Run:
+    network = Network.from_bytes(bundle.read(FILE))
+
+    def run(windows: Floats) -> Floats:
+        with np.errstate(over="ignore"):  # a value that overflows in scaling is clipped next
+            # BLAS would wake threads that then spin on the game's other cores.
+            return network(windows, np.float32, blas=False)
+
+    return with_medians(run, bundle)

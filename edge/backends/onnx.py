@@ -1,0 +1,26 @@
+"""ONNX Runtime."""
+
+from typing import Any
+
+from ..bundle import Bundle
+from ..errors import require
+from . import Run, with_medians
+
+FILE = "model.onnx"
+
+
+def session(model: bytes) -> Any:
+    """A session that works on the calling thread. By default its workers spin while idle."""
+    require("onnx")
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.add_session_config_entry("session.inter_op.allow_spinning", "0")
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def load(bundle: Bundle) -> Run:
+    run, outputs = session(bundle.read(FILE)).run, ["scores"]
+    return with_medians(lambda windows: run(outputs, {"windows": windows})[0], bundle)

@@ -1,0 +1,45 @@
+"""LiteRT, or tflite-runtime, which is the only one built for 32-bit ARM."""
+
+import threading
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Floats
+from ..bundle import Bundle
+from ..errors import require
+from . import Run, with_medians
+
+FILE = "model.tflite"
+
+
+def interpreter(model: bytes, **options: Any) -> Any:
+    package = "ai_edge_litert"
+    if find_spec(package) is None and find_spec("tflite_runtime") is not None:
+        package = "tflite_runtime"
+    else:
+        require("tflite")
+    runtime = import_module(f"{package}.interpreter")
+    loaded = runtime.Interpreter(model_content=model, num_threads=1, **options)
+    loaded.allocate_tensors()
+    return loaded
+
+
+def load(bundle: Bundle) -> Run:
+    model = interpreter(bundle.read(FILE))
+    source, result = model.get_input_details()[0]["index"], model.get_output_details()[0]["index"]
+    outputs = len(bundle.manifest.outputs)
+    lock = threading.Lock()  # an interpreter has one set of buffers
+
+    def run(windows: Floats) -> Floats:
+        scores = np.empty((len(windows), outputs), np.float32)
+        with lock:
+            for index in range(len(windows)):
+                model.set_tensor(source, windows[index : index + 1])
+                model.invoke()
+                scores[index] = model.get_tensor(result)
+        return scores
+
+    return with_medians(run, bundle)

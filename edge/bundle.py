@@ -1,0 +1,119 @@
+"""The folder that ships with a game: its manifest, and reading its files safely."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from .errors import InputError
+from .framing import Framing
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+NETWORK = "network.npz"
+CHECK = "check.npz"
+
+
+def sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def check_format(found: object, path: Path) -> None:
+    if isinstance(found, int) and found > FORMAT:
+        raise InputError(
+            f"{path} has format {found} and this version reads up to {FORMAT}; upgrade affectedge"
+        )
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """What a model's files mean."""
+
+    framing: Framing
+    outputs: tuple[str, ...]
+    log_options: Mapping[str, Any]  # how `build` read its logs, so that `predict` does the same
+    simulated: bool  # trained on simulated players
+
+    def to_json(self) -> dict[str, Any]:
+        content = asdict(self)
+        return {**content.pop("framing"), **content}
+
+    @classmethod
+    def from_json(cls, content: Mapping[str, Any]) -> Manifest:
+        framing = Framing(
+            tuple(content["features"]),
+            tuple(content["medians"]),
+            tuple(content["events"]),
+            content["tick_seconds"],
+            content["window_ticks"],
+        )
+        return cls(framing, tuple(content["outputs"]), content["log_options"], content["simulated"])
+
+    def checksum(self) -> str:
+        return sha256(json.dumps(self.to_json(), sort_keys=True).encode())
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """A manifest and the content of its files, held in memory so that what was checked is used."""
+
+    manifest: Manifest
+    files: Mapping[str, bytes]
+
+    def read(self, name: str) -> bytes:
+        if name not in self.files:
+            raise InputError(f"the bundle has no {name}; build it again, or use another backend")
+        return self.files[name]
+
+    def contents(self) -> dict[str, bytes]:
+        """Every file of the folder, the manifest included."""
+        manifest = {
+            "format": FORMAT,
+            **self.manifest.to_json(),
+            "checksum": self.manifest.checksum(),
+            "files": {name: sha256(content) for name, content in sorted(self.files.items())},
+        }
+        return {**self.files, MANIFEST: json.dumps(manifest, indent=2).encode() + b"\n"}
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str]) -> Bundle:
+        """Read a bundle, or a run's bundle, and verify every hash. None of its code is run."""
+        folder = Path(path) / "bundle" if (Path(path) / "bundle").is_dir() else Path(path)
+        if not (folder / MANIFEST).is_file():
+            raise InputError(
+                f"{folder} has no {MANIFEST}; name the bundle folder that `affectedge build` wrote"
+            )
+        try:
+            content = json.loads((folder / MANIFEST).read_bytes())
+            check_format(content["format"], folder)
+            manifest, hashes = Manifest.from_json(content), dict(content["files"].items())
+            intact = content["format"] == FORMAT and content["checksum"] == manifest.checksum()
+        except InputError:
+            raise
+        except (AttributeError, KeyError, TypeError, ValueError):
+            intact = False
+        if not intact:
+            raise _damaged(folder / MANIFEST, "is damaged")
+        return cls(manifest, {name: read_verified(folder, name, hashes[name]) for name in hashes})
+
+
+def read_verified(folder: Path, name: str, expected: str) -> bytes:
+    """The content of a file inside `folder`, if it still has the hash it was written with."""
+    path = folder / name
+    if not path.is_file():
+        raise _damaged(path, "is missing")
+    if not path.resolve().is_relative_to(folder.resolve()):
+        raise _damaged(path, f"lies outside {folder}")
+    content = path.read_bytes()
+    if sha256(content) != expected:
+        raise _damaged(path, "is damaged: its hash has changed")
+    return content
+
+
+def _damaged(path: Path, problem: str) -> InputError:
+    return InputError(f"{path} {problem}; copy the folder again, or build it again")

@@ -1,0 +1,30 @@
+"""The two ways a job can fail that are not bugs."""
+
+from importlib.util import find_spec
+
+
+class InputError(ValueError):
+    """Bad input or usage. The message is one line with the cause and the fix. Exit status 2."""
+
+
+class CheckFailed(RuntimeError):
+    """A budget was missed, or an artifact disagreed with the reference. Exit status 1."""
+
+
+_EXTRAS = {
+    "onnx": "onnxruntime",
+    "tflite": "ai_edge_litert",
+    "logs": "duckdb pooch",
+    "train": "torch duckdb pooch onnxruntime ai_edge_litert filelock flatbuffers jinja2 matplotlib "
+    "onnx elftools threadpoolctl tomli_w unicorn ziglang",
+}
+
+
+def require(extra: str) -> None:
+    """Fail now, and not halfway through a job, if one of the package's extras is missing."""
+    for module in _EXTRAS[extra].split():
+        if find_spec(module) is None:
+            raise InputError(
+                f"{module} is not installed; add the '{extra}' extra: "
+                f"pip install 'affectedge[{extra}]'"
+            )

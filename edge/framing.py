@@ -1,0 +1,146 @@
+"""Rows to ticks to windows. Training, `predict` and `push` all come through this code."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from .arrays import Bools, Floats, Ints
+
+BASE_TICK_SECONDS = 0.25
+_ROUNDING_SECONDS = 1e-6  # a row that rounding left just short of a tick's start belongs to it
+
+
+@dataclass(frozen=True)
+class Framing:
+    """How one model turns rows into windows."""
+
+    features: tuple[str, ...]
+    medians: tuple[float, ...]  # of the training players: what a lost feature falls back on
+    events: tuple[str, ...]  # the features that are summed over a tick, not averaged
+    tick_seconds: float
+    window_ticks: int
+
+
+def tick_number(elapsed: Any, tick_seconds: float) -> Any:
+    """The tick of a time, or of an array of times, in seconds from the session's first row."""
+    return (elapsed + _ROUNDING_SECONDS) // tick_seconds
+
+
+def tick_starts(times: Floats, tick_seconds: float) -> tuple[Ints, Ints]:
+    """The ticks that a session's sorted rows fall in, and the first row of each."""
+    numbers = tick_number(times - times[0], tick_seconds).astype(np.int64)
+    starts = np.flatnonzero(np.diff(numbers, prepend=-1))
+    return numbers[starts], starts
+
+
+def totals(rows: Floats, starts: Ints) -> tuple[Floats, Floats]:
+    """[rows, features] -> the sum and the count of each tick's finite values, [ticks, features]."""
+    good = np.isfinite(rows)
+    sums = np.where(good, rows, 0).astype(np.float64)
+    if len(starts) == len(rows):
+        return sums, good.astype(np.float64)
+    return np.add.reduceat(sums, starts), np.add.reduceat(good, starts, dtype=np.float64)
+
+
+def tick_values(sums: Floats, counts: Floats, is_event: Bools) -> Floats:
+    """Means, or sums for events. NaN where a tick had no finite value."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        values: Floats = (sums / np.where(is_event, counts > 0, counts)).astype(np.float32)
+    return values
+
+
+class Framer:
+    """Fills the holes in one session's ticks, and knows which ticks end a full window."""
+
+    def __init__(self, framing: Framing) -> None:
+        self.is_event: Bools = np.array([name in framing.events for name in framing.features])
+        self._window = framing.window_ticks
+        self._medians = np.array(framing.medians, np.float32)
+        self._fresh = np.zeros(len(self._medians), np.int64)
+        self._restart()
+
+    def _restart(self) -> None:
+        self._held: Floats = self._medians  # [features], the last good values
+        self._age: Ints = self._fresh + self._window + 1  # [features], in ticks
+        self._run = 0  # ticks since the window started afresh
+
+    def close(self, ticks: Floats) -> tuple[Floats, Bools]:
+        """Take the next ticks, [n, features]. Return them filled, and which end a full window."""
+        steps = np.arange(len(ticks))
+        good = np.isfinite(ticks)
+        if good.all():
+            run = steps + (self._run + 1)
+            self._held, self._age = ticks[-1], self._fresh
+        else:
+            last_good = np.maximum.accumulate(np.where(good, steps[:, None], -1 - self._age))
+            age = steps[:, None] - last_good
+            held = np.take_along_axis(ticks, np.maximum(last_good, 0), axis=0)
+            held = np.where(last_good < 0, self._held, held)
+            ticks = np.where(age > self._window, self._medians, held)
+            ticks[self.is_event & ~good] = 0  # holding an event would count it again
+            silent = age.min(axis=1) > self._window
+            run = steps - np.maximum.accumulate(np.where(silent, steps, -1 - self._run))
+            self._held, self._age = held[-1], age[-1]
+        self._run = int(run[-1])
+        return ticks, run >= self._window
+
+    def bridges(self, empty_ticks: int) -> bool:
+        """Whether the window carries on over this many ticks with no rows. If not, it restarts."""
+        if int(self._age.min()) + empty_ticks <= self._window:
+            return True
+        self._restart()
+        return False
+
+
+@dataclass(frozen=True, eq=False)
+class Windows:
+    """Overlapping windows, stored as the ticks that they share."""
+
+    ticks: Floats  # [ticks, features]
+    ends: Ints  # [n], the row of `ticks` on which each window ends
+    length: int
+
+    def __len__(self) -> int:
+        return len(self.ends)
+
+    def __getitem__(self, which: slice | Ints) -> Floats:
+        """[len(which), length, features]"""
+        return self.ticks.take(self.ends[which, None] + np.arange(1 - self.length, 1), axis=0)
+
+    def batches(self) -> Iterator[Floats]:
+        """All the windows in order, about a megabyte at a time."""
+        size = max(1, 2**18 // (self.length * self.ticks.shape[1]))
+        return (self[start : start + size] for start in range(0, len(self), size))
+
+
+def frame_session(framing: Framing, times: Floats, rows: Floats) -> tuple[Windows, Ints]:
+    """Every full window of a session, and the number of the tick on which each ends.
+
+    `times` is [rows], sorted, in seconds. `rows` is [rows, features].
+    """
+    framer = Framer(framing)
+    numbers, starts = tick_starts(times, framing.tick_seconds)
+    values = tick_values(*totals(rows, starts), framer.is_event)
+
+    # Only a pause that follows another, or that is longer than a window, can restart the window.
+    # Cutting there, and nowhere else, lets the ticks in between be closed in one call.
+    empty = np.diff(numbers) - 1
+    blank = ~np.isfinite(values[:-1]).any(axis=1)
+    cuts = np.flatnonzero((empty > framing.window_ticks) | (blank & (empty > 0))) + 1
+
+    blocks = []
+    for start, stop in pairwise([0, *cuts, len(numbers)]):
+        first = numbers[start]
+        if start and framer.bridges(empty[start - 1]):
+            first = numbers[start - 1] + 1
+        covered = np.arange(first, numbers[stop - 1] + 1)
+        block = np.full((len(covered), values.shape[1]), np.nan, np.float32)
+        block[numbers[start:stop] - first] = values[start:stop]
+        blocks.append((*framer.close(block), covered))
+    ticks, full, covered = map(np.concatenate, zip(*blocks, strict=True))
+    return Windows(ticks, np.flatnonzero(full), framing.window_ticks), covered[full]

@@ -1,0 +1,169 @@
+"""The one model type. Training ends in a Network, and every exporter reads one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, fields, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from .arrays import Floats, Ints, pack, unpack
+from .errors import InputError
+
+Activation = Literal["linear", "relu", "unit"]  # "unit" clips to 0..1
+
+
+def _freeze(layer: object, dtype: type, *names: str) -> None:
+    for name in names:
+        array: Any = np.array(getattr(layer, name), dtype=dtype, order="C")
+        array.flags.writeable = False
+        object.__setattr__(layer, name, array)
+
+
+def activate(x: Floats, activation: Activation) -> Floats:
+    if activation == "linear":
+        return x
+    positive: Floats = np.maximum(x, 0)
+    return positive if activation == "relu" else np.minimum(positive, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Select:
+    """Keeps some of its inputs."""
+
+    indices: Ints  # [outputs]
+
+    def __post_init__(self) -> None:
+        _freeze(self, np.int32, "indices")
+
+    def width(self, inputs: int) -> int:
+        if not (self.indices.size and 0 <= self.indices.min() <= self.indices.max() < inputs):
+            raise ValueError(f"a Select layer reads outside its {inputs} inputs")
+        return len(self.indices)
+
+    def __call__(self, x: Floats) -> Floats:
+        return x.take(self.indices, axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Scale:
+    """Maps each input's training range to 0..1, and clips what lies outside it."""
+
+    low: Floats  # [inputs]
+    gain: Floats  # [inputs], 1 / (high - low)
+
+    def __post_init__(self) -> None:
+        _freeze(self, np.float32, "low", "gain")
+
+    def width(self, inputs: int) -> int:
+        if not self.low.shape == self.gain.shape == (inputs,):
+            raise ValueError(f"a Scale layer doesn't fit its {inputs} inputs")
+        return inputs
+
+    def __call__(self, x: Floats) -> Floats:
+        return activate((x - self.low) * self.gain, "unit")
+
+
+@dataclass(frozen=True, eq=False)
+class Dense:
+    """A fully connected layer. A pruned connection is a zero."""
+
+    weight: Floats  # [outputs, inputs]
+    bias: Floats  # [outputs]
+    activation: Activation = "linear"
+
+    def __post_init__(self) -> None:
+        _freeze(self, np.float32, "weight", "bias")
+
+    def width(self, inputs: int) -> int:
+        if self.weight.shape != (len(self.bias), inputs):
+            raise ValueError(f"a Dense layer doesn't fit its {inputs} inputs")
+        return len(self.bias)
+
+    def __call__(self, x: Floats, blas: bool = True) -> Floats:
+        product = x @ self.weight.T if blas else np.einsum("ni,oi->no", x, self.weight)
+        return activate(product + self.bias, self.activation)
+
+
+Layer = Select | Scale | Dense
+_KINDS: dict[str, Any] = {kind.__name__: kind for kind in (Select, Scale, Dense)}
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """Layers applied in order to a window of raw game values, flattened oldest tick first."""
+
+    window_ticks: int
+    features: int
+    layers: tuple[Layer, ...]
+
+    def __post_init__(self) -> None:
+        self.widths()
+
+    def widths(self) -> list[int]:
+        """The number of values that enter the first layer, and that leave each layer."""
+        widths = [self.window_ticks * self.features]
+        for layer in self.layers:
+            widths.append(layer.width(widths[-1]))
+        return widths
+
+    @property
+    def outputs(self) -> int:
+        return self.widths()[-1]
+
+    @property
+    def dense(self) -> tuple[Dense, ...]:
+        return tuple(layer for layer in self.layers if isinstance(layer, Dense))
+
+    @property
+    def front(self) -> Network:
+        """The layers that prepare the first Dense layer's input."""
+        return replace(self, layers=self.layers[: len(self.layers) - len(self.dense)])
+
+    def with_dense(self, dense: Iterable[Dense]) -> Network:
+        return replace(self, layers=(*self.front.layers, *dense))
+
+    @property
+    def weights(self) -> int:
+        """The number of connections that are not zero."""
+        return sum(int(np.count_nonzero(layer.weight)) for layer in self.dense)
+
+    @property
+    def shape(self) -> str:
+        """Inputs, then the units of each layer: '384-256-1'."""
+        return "-".join(map(str, self.widths()[-len(self.dense) - 1 :]))
+
+    def __call__(self, windows: Floats, dtype: type = np.float64, blas: bool = True) -> Floats:
+        """[n, window_ticks, features] -> [n, outputs]. In float64 this is the reference.
+
+        With `blas` off the work stays on the calling thread.
+        """
+        x: Floats = np.asarray(windows, dtype).reshape(-1, self.window_ticks * self.features)
+        for layer in self.layers:
+            x = layer(x, blas) if isinstance(layer, Dense) else layer(x)
+        return x
+
+    def to_bytes(self) -> bytes:
+        arrays = {
+            f"{index}.{field.name}": getattr(layer, field.name)
+            for index, layer in enumerate(self.layers)
+            for field in fields(layer)
+        }
+        kinds = [type(layer).__name__ for layer in self.layers]
+        return pack({"window": [self.window_ticks, self.features], "layers": kinds, **arrays})
+
+    @classmethod
+    def from_bytes(cls, content: bytes, name: str = "network.npz") -> Network:
+        arrays = unpack(content, name)
+
+        def layer(index: int, kind: Any) -> Any:
+            values = (arrays[f"{index}.{field.name}"] for field in fields(kind))
+            return kind(*(value if value.ndim else value.item() for value in values))
+
+        try:
+            ticks, features = arrays["window"].tolist()
+            layers = tuple(layer(i, _KINDS[kind]) for i, kind in enumerate(arrays["layers"]))
+            return cls(ticks, features, layers)
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError(f"{name} holds no valid network ({error}); build it again") from error

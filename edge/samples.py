@@ -1,0 +1,50 @@
+"""Labelled windows: what is trained on, and what a run keeps as holdout.npz."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .arrays import Floats, Ints, pack, unpack
+from .framing import Windows
+
+_PER_WINDOW = ("labels", "players", "sessions", "seconds")
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    windows: Windows
+    labels: Floats  # [n], 0..1
+    players: Ints  # [n], index into `names`
+    sessions: Ints  # [n], the same number for the windows of one session
+    seconds: Floats  # [n], from the session's first row to the start of the window's last tick
+    names: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def take(self, which: Ints) -> Samples:
+        windows = replace(self.windows, ends=self.windows.ends[which])
+        per_window = {name: getattr(self, name)[which] for name in _PER_WINDOW}
+        return replace(self, windows=windows, **per_window)
+
+    def at_most(self, count: int) -> Samples:
+        """Evenly spaced samples, so that a step's cost stops growing with the log."""
+        return self.take(np.linspace(0, len(self) - 1, min(count, len(self))).astype(np.int64))
+
+    def through(self, model: Callable[[Floats], Floats]) -> Floats:
+        """The model's outputs for every window, [n, outputs]."""
+        return np.concatenate([model(batch) for batch in self.windows.batches()])
+
+    def to_bytes(self) -> bytes:
+        per_window = {name: getattr(self, name) for name in _PER_WINDOW}
+        return pack({**vars(self.windows), **per_window, "names": self.names})
+
+    @classmethod
+    def from_bytes(cls, content: bytes, name: str = "holdout.npz") -> Samples:
+        arrays = unpack(content, name)
+        windows = Windows(arrays["ticks"], arrays["ends"], int(arrays["length"]))
+        per_window = {name: arrays[name] for name in _PER_WINDOW}
+        return cls(windows, names=tuple(arrays["names"].tolist()), **per_window)

@@ -1,0 +1,65 @@
+"""Runs an ARM library's own machine code on an emulated CPU, so that any host can verify it."""
+
+import io
+from typing import Any
+
+import numpy as np
+import unicorn
+from elftools.elf.elffile import ELFFile
+from unicorn import arm64_const, arm_const
+
+from ..edge import CheckFailed
+from ..edge.arrays import Floats
+
+_STACK_BYTES = 1 << 20
+_PAGE = 1 << 16
+
+
+def _cortex_a53() -> tuple[Any, list[int]]:
+    cpu = unicorn.Uc(unicorn.UC_ARCH_ARM64, unicorn.UC_MODE_ARM)
+    cpu.ctl_set_cpu_model(arm64_const.UC_CPU_ARM64_A53)
+    names = ("X0", "X1", "X2", "SP", "LR")
+    return cpu, [getattr(arm64_const, f"UC_ARM64_REG_{name}") for name in names]
+
+
+def _cortex_a7() -> tuple[Any, list[int]]:
+    cpu = unicorn.Uc(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_ARM)
+    cpu.ctl_set_cpu_model(arm_const.UC_CPU_ARM_CORTEX_A7)
+    cpu.reg_write(arm_const.UC_ARM_REG_FPEXC, 1 << 30)  # turns floating point on, as Linux does
+    names = ("R0", "R1", "R2", "SP", "LR")
+    return cpu, [getattr(arm_const, f"UC_ARM_REG_{name}") for name in names]
+
+
+# The oldest CPU that each library is for. Its registers: three arguments, stack, return address.
+CPUS = {"linux-aarch64": _cortex_a53, "linux-armv7": _cortex_a7}
+
+
+def run_library(library: bytes, target: str, windows: Floats, outputs: int) -> Floats:
+    """Call affect_predict_many. The library imports nothing, so loading it is copying it."""
+    elf: Any = ELFFile(io.BytesIO(library))
+    segments = list(elf.iter_segments("PT_LOAD"))
+    (symbol,) = elf.get_section_by_name(".dynsym").get_symbol_by_name("affect_predict_many")
+
+    def after(address: int, size: int) -> int:
+        return address + size + -size % _PAGE
+
+    source = np.ascontiguousarray(windows, np.float32).tobytes()
+    result_bytes = 4 * outputs * len(windows)
+    base = _PAGE  # address 0 stays unmapped, so that a null pointer faults
+    source_at = after(base, max(part["p_vaddr"] + part["p_memsz"] for part in segments))
+    result_at = after(source_at, len(source))
+    top = after(result_at, result_bytes) + _STACK_BYTES
+
+    cpu, registers = CPUS[target]()
+    cpu.mem_map(base, top - base + _PAGE)
+    for segment in segments:
+        cpu.mem_write(base + segment["p_vaddr"], segment.data())
+    cpu.mem_write(source_at, source)
+    values = (source_at, len(windows), result_at, top, top)
+    for register, value in zip(registers, values, strict=True):
+        cpu.reg_write(register, value)
+    try:
+        cpu.emu_start(base + symbol["st_value"], until=top)
+    except unicorn.UcError as error:
+        raise CheckFailed(f"the library for {target} crashed under emulation: {error}") from error
+    return np.frombuffer(cpu.mem_read(result_at, result_bytes), np.float32).reshape(-1, outputs)

@@ -1,0 +1,191 @@
+"""The command line. Exit status: 0 done, 1 a budget or check failed, 2 bad input or usage."""
+
+import argparse
+import io
+import json
+import logging
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any, NoReturn
+
+from ..benchmarks import tables
+from ..benchmarks.harness import FRAMES_PER_SECOND
+from ..benchmarks.measure import PACED_FRAMES
+from ..edge import CheckFailed, InputError, Predictor, backends
+from ..edge.bundle import MANIFEST, Bundle
+from ..train.datasets import DATA_SETS, SIMULATED
+from . import describe, job, replay
+from .config import Config, flag, read_options
+
+log = logging.getLogger("affectedge")
+
+Command = Callable[[argparse.Namespace, dict[str, Any]], None]
+_GROUPS = {"log": "reading logs", "train": "training", "prune": "pruning"}
+
+
+def _demo(args: argparse.Namespace, options: dict[str, Any]) -> None:
+    _build(args, {"logs": SIMULATED, "events": "firing"})
+
+
+def _build(args: argparse.Namespace, options: dict[str, Any]) -> None:
+    print(describe.run_summary(job.build(Config(**options), args.out, args.bench), args.out))
+
+
+def _train(args: argparse.Namespace, options: dict[str, Any]) -> None:
+    print(describe.run_summary(job.train(Config(**options), args.out), args.out))
+
+
+def _prune(args: argparse.Namespace, options: dict[str, Any]) -> None:
+    print(describe.run_summary(job.prune(args.run, args.out, **options), args.out or args.run))
+
+
+def _export(args: argparse.Namespace, options: dict[str, Any]) -> None:
+    print(describe.run_summary(job.export(args.run, args.out, args.bench), args.out or args.run))
+
+
+def _predict(args: argparse.Namespace, options: dict[str, Any]) -> None:
+    model = Predictor.load(args.bundle, args.backend, args.precision)
+    traces = replay.predict(model, options.pop("logs", ()), **options)
+    if model.manifest.simulated:
+        log.info("this model was trained on simulated players")
+    replay.write_csv(traces, model.manifest.outputs, sys.stdout)
+
+
+def _bench(args: argparse.Namespace, options: dict[str, Any]) -> None:
+    if not 0 <= args.frames <= 100_000:
+        raise InputError(f"--frames takes a whole number from 0 to 100000, not {args.frames}")
+    rows = job.bench(args.run, args.frames)
+    simulated = Bundle.open(args.run).manifest.simulated
+    if args.json:
+        print(json.dumps({"rows": list(map(asdict, rows)), "simulated": simulated}, indent=2))
+    else:
+        print(
+            *([describe.SIMULATED] if simulated else []),
+            tables.as_text(tables.speed(rows)),
+            sep="\n\n",
+        )
+
+
+def _inspect(args: argparse.Namespace, options: dict[str, Any]) -> None:
+    config = Config(**options)
+    path = Path(config.logs[0] if len(config.logs) == 1 else os.devnull)
+    if any((folder / MANIFEST).exists() for folder in (path, path / "bundle")):
+        print(describe.bundle_summary(path))
+    else:
+        print(describe.log_summary(config))
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}; see `{self.prog} --help`")
+
+
+def _add_options(parser: argparse.ArgumentParser, steps: Sequence[str]) -> None:
+    if "logs" in steps:
+        about = f"CSV or Parquet files, folders of them, or {', '.join([*DATA_SETS, SIMULATED])}"
+        parser.add_argument("logs", nargs="*", metavar="LOG", help=about)
+    if steps:
+        parser.add_argument("--config", metavar="FILE", help="a TOML file of these options")
+    for step in filter(_GROUPS.__contains__, steps):
+        group = parser.add_argument_group(_GROUPS[step])
+        for option in (option for option in fields(Config) if option.metadata["step"] == step):
+            default = option.default
+            if isinstance(default, tuple):
+                default = ",".join(map(str, default))
+            about = option.metadata["about"] + ("" if default in (None, "") else f" [{default}]")
+            # Patterns add up when an option is repeated; anything else takes the last value.
+            action = "append" if option.default == () else "store"
+            metavar = option.metadata["metavar"]
+            group.add_argument(flag(option.name), action=action, metavar=metavar, help=about)
+
+
+def _parsers() -> tuple[argparse.ArgumentParser, dict[str, Any]]:
+    parser = _Parser(
+        prog="affectedge",
+        description="Turn play-test logs into a player-affect model that fits in a game's frame.",
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def add(run: Command, about: str, *steps: str, first: str = "") -> argparse.ArgumentParser:
+        name = run.__name__.strip("_")
+        command = commands.add_parser(name, help=about, description=about, allow_abbrev=False)
+        command.set_defaults(command=run, steps=steps)
+        if first:
+            command.add_argument(first.partition("|")[0].lower(), metavar=first)
+        _add_options(command, steps)
+        return command
+
+    demo = add(_demo, "build a model from a simulated play-test")
+    build = add(_build, "train, prune, export, verify and measure", "logs", "log", "train", "prune")
+    train = add(_train, "the first step of build", "logs", "log", "train")
+    prune = add(_prune, "the second step of build", "prune", first="RUN")
+    export = add(_export, "the last step of build", first="RUN")
+    predict = add(_predict, "write a log's predictions as CSV", "logs", "log", first="BUNDLE")
+    bench = add(_bench, "measure accuracy, latency and memory", first="RUN|BUNDLE")
+    add(_inspect, "show what is understood of a log or a bundle", "logs", "log")
+
+    demo.add_argument("--out", metavar="RUN", default="demo-run", help="where to write [demo-run]")
+    for command in (build, train):
+        command.add_argument("--out", metavar="RUN", required=True, help="where to write")
+    for command in (prune, export):
+        command.add_argument("--out", metavar="RUN", help="write a new run, and leave this one")
+    for command in (demo, build, export):
+        about = "leave latency and memory unmeasured"
+        command.add_argument("--no-bench", dest="bench", action="store_false", help=about)
+    predict.add_argument("--backend", choices=backends.NAMES, help="[native, else numpy]")
+    predict.add_argument("--precision", help="of the artifact to run [float32]")
+    bench.add_argument("--target", choices=["host"], default="host", help="where to measure")
+    about = f"paced calls, at {FRAMES_PER_SECOND} a second [{PACED_FRAMES}]"
+    bench.add_argument("--frames", type=int, default=PACED_FRAMES, metavar="N", help=about)
+    bench.add_argument("--json", action="store_true", help="print JSON, not a table")
+    return parser, commands.choices
+
+
+def _run(argv: Sequence[str]) -> None:
+    parser, commands = _parsers()
+    if argv and argv[0] in commands:
+        args = commands[argv[0]].parse_intermixed_args(argv[1:])  # LOG may follow an option
+    else:
+        args = parser.parse_args(argv)
+    options = read_options(args.config, args.steps) if getattr(args, "config", None) else {}
+    for option in fields(Config):
+        if (value := getattr(args, option.name, None)) not in (None, []):
+            patterns = isinstance(value, list) and option.name != "logs"
+            options[option.name] = ",".join(value) if patterns else value
+    args.command(args, options)
+    sys.stdout.flush()
+
+
+def _fail(message: object, status: int) -> int:
+    print("affectedge:", " ".join(str(message).splitlines()), file=sys.stderr)
+    return status
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    progress = logging.StreamHandler()
+    log.addHandler(progress)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    on_term = signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
+    try:
+        _run(sys.argv[1:] if argv is None else argv)
+    except CheckFailed as error:
+        return _fail(error, 1)
+    except InputError as error:
+        return _fail(error, 2)
+    except BrokenPipeError:  # the reader, such as `head`, has all it wants
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        return _fail(f"{error}; check the path, its permissions and the free space", 2)
+    except KeyboardInterrupt:
+        return _fail("interrupted", 130)
+    finally:
+        signal.signal(signal.SIGTERM, on_term)
+        log.removeHandler(progress)
+    return 0

@@ -1,0 +1,85 @@
+"""The commands that write or measure a run. Each checks for its tools before importing them."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ..benchmarks.measure import PACED_FRAMES, Row, measure
+from ..edge.errors import InputError, require
+from .config import Config, flag
+from .folder import RESULTS, claim
+from .run import HOLDOUT, Run
+
+Folder = str | os.PathLike[str]
+
+
+def build(config: Config, out: Folder, bench: bool = True) -> Run:
+    """The whole job. `out` appears whole, or is left as it was."""
+    require("train")
+    from . import steps
+
+    with claim(out) as output:
+        data = steps.read(config)
+        run = steps.train(config, data)
+        run = steps.prune(run, data)
+        run = steps.export(run)
+        run = steps.measure(run) if bench else run
+        run = steps.report(run)
+        output.commit(run.contents())
+    return run
+
+
+def train(config: Config, out: Folder) -> Run:
+    """Train the dense network and the baselines."""
+    require("train")
+    from . import steps
+
+    with claim(out) as output:
+        run = steps.train(config, steps.read(config))
+        output.commit(run.contents())
+    return run
+
+
+def prune(folder: Folder, out: Folder | None = None, **options: Any) -> Run:
+    """Prune a run's dense network. Given no pruning options, it uses those that the run saved."""
+    require("train")
+    from . import steps
+
+    unset: dict[str, Any] = dict.fromkeys(Config().of_step("prune")) if options else {}
+    for name in options.keys() - unset:
+        raise InputError(f"{flag(name)} is not a pruning option; train again to change it")
+    with claim(out or folder) as output:
+        run = Run.open(folder)
+        run = replace(run, config=replace(run.config, **unset | options))
+        data = steps.read(run.config)
+        if data.fingerprint() != run.results.fingerprint:
+            raise InputError(f"the logs have changed since {folder} was trained; train it again")
+        run = steps.prune(run, data)
+        output.commit(run.contents())
+    return run
+
+
+def export(folder: Folder, out: Folder | None = None, bench: bool = True) -> Run:
+    """Write and verify a run's bundle, measure it, and write the report. It needs no logs."""
+    require("train")
+    from . import steps
+
+    with claim(out or folder) as output:
+        run = steps.export(Run.open(folder))
+        run = steps.report(steps.measure(run) if bench else run)
+        output.commit(run.contents())
+    return run
+
+
+def bench(folder: Folder, frames: int = PACED_FRAMES) -> list[Row]:
+    """Measure each artifact of a run or a bundle. A bundle alone has no players, and so no CCC."""
+    path = Path(folder)
+    if not (path / RESULTS).is_file():
+        return measure(path, None, frames)
+    Run.open(path)  # verifies the held-out players
+    if not (path / "bundle").is_dir():
+        raise InputError(f"{path} has no bundle yet; run `affectedge export` on it")
+    return measure(path / "bundle", path / HOLDOUT, frames)

@@ -1,0 +1,137 @@
+"""The steps of a build. Each returns a fuller Run, and none writes to its folder."""
+
+import logging
+import tempfile
+from dataclasses import asdict, replace
+from itertools import pairwise
+from pathlib import Path
+
+from ..benchmarks import measure as measuring
+from ..benchmarks.results import Accuracy, Results
+from ..edge import Bundle, InputError, Manifest, Network
+from ..export.bundle import make_bundle, model_sizes, verify
+from ..export.compact import compact
+from ..export.libraries import host_targets
+from ..train import baselines, datasets, defaults
+from ..train.choose import Budget, choose
+from ..train.data import Data, prepare
+from ..train.logs import read_log
+from .config import Config
+from .folder import write_files
+from .run import HOLDOUT, Run
+
+log = logging.getLogger(__name__)
+
+
+def read(config: Config) -> Data:
+    with datasets.locate(config.logs) as paths:
+        source = read_log(paths, config.log_options)
+    data = prepare(source, config.seed, config.events, config.window, config.label_delay)
+    framing = data.framing
+    widths = [framing.window_ticks * len(framing.features), *config.hidden, 1]
+    if (weights := sum(a * b for a, b in pairwise(widths))) > defaults.MAX_WEIGHTS:
+        raise InputError(
+            f"the network would have {weights:,} weights and the limit is "
+            f"{defaults.MAX_WEIGHTS:,}; choose a smaller --hidden or --window"
+        )
+    log.info(
+        "read %s rows of %d features; %s %splayers to train, validate and test",
+        f"{sum(len(session.times) for session in source.sessions):,}",
+        len(framing.features),
+        "/".join(str(len(part.names)) for part in data.parts.values()),
+        "simulated " if data.simulated else "",
+    )
+    for why in dict.fromkeys(data.left_out.values()):
+        names = ", ".join(repr(name) for name in data.left_out if data.left_out[name] == why)
+        log.info("  left out %s: %s", names, why)
+    return data
+
+
+def _accuracy(network: Network, data: Data) -> Accuracy:
+    return Accuracy.of(lambda samples: samples.through(network), data.validation, data.test)
+
+
+def train(config: Config, data: Data) -> Run:
+    log.info("training with the %s recipe", config.recipe)
+    from ..train import recipes  # torch takes seconds to import, so bad input is refused first
+
+    dense = recipes.train(data, config.recipe, config.hidden, config.seed)
+    accuracy = {
+        "clock": Accuracy.of(baselines.clock(data), data.validation, data.test),
+        "ridge": Accuracy.of(baselines.ridge(data), data.validation, data.test),
+        "dense": _accuracy(dense, data),
+    }
+    results = Results(
+        simulated=data.simulated,
+        credits=datasets.credits(config.logs),
+        players={name: list(part.names) for name, part in data.parts.items()},
+        left_out=data.left_out,
+        fingerprint=data.fingerprint(),
+        accuracy=accuracy,
+    )
+    manifest = Manifest(data.framing, (data.output,), asdict(config.log_options), data.simulated)
+    return Run(config.anchored(), manifest, results, data.test, {"dense": dense})
+
+
+def prune(run: Run, data: Data) -> Run:
+    from ..train import pruners
+
+    config, dense = run.config, run.networks["dense"]
+    log.info("pruning %s with %s", dense.shape, config.pruner)
+    cut = pruners.prepare(config.pruner, dense, data, config.seed, config.variance_weight)
+
+    def kilobytes(network: Network) -> float:
+        return max(model_sizes(make_bundle(network, run.manifest)).values()) / 1000
+
+    pruned, chosen, candidates = choose(
+        dense,
+        lambda sparsity: compact(cut(sparsity)),
+        data.validation,
+        Budget(config.max_ccc_drop, config.max_kb, kilobytes),
+        0 if config.pruner == "none" else config.sparsity,
+    )
+    results = run.results.after_training()
+    if config.pruner == "none":
+        return replace(run, results=results, networks={"dense": dense})
+    results = replace(
+        results,
+        accuracy={**results.accuracy, "pruned": _accuracy(pruned, data)},
+        pruner=config.pruner,
+        chosen=chosen,
+        candidates=candidates,
+        weights_removed=1 - pruned.weights / sum(layer.weight.size for layer in dense.dense),
+    )
+    return replace(run, results=results, networks={"dense": dense, "pruned": pruned})
+
+
+def export(run: Run) -> Run:
+    log.info("exporting ONNX, TFLite and C, and running each against the reference")
+    bundle = make_bundle(compact(run.shipped), run.manifest)
+    parity = verify(bundle, run.shipped, run.holdout.at_most(256).windows[:])
+    results = replace(run.results, parity=parity, machine=None, rows=[], dense_rows=[])
+    return replace(run, results=results, bundle=bundle)
+
+
+def measure(run: Run) -> Run:
+    log.info("measuring each artifact in its own process")
+
+    def rows(bundle: Bundle, frames: int) -> list[measuring.Row]:
+        with tempfile.TemporaryDirectory() as scratch:
+            write_files(Path(scratch), {**bundle.contents(), HOLDOUT: run.holdout.to_bytes()})
+            return measuring.measure(Path(scratch), Path(scratch) / HOLDOUT, frames)
+
+    assert run.bundle
+    shipped = rows(run.bundle, measuring.PACED_FRAMES)
+    results = replace(run.results, machine=measuring.machine(), rows=shipped)
+    if "pruned" in run.networks:
+        dense = make_bundle(compact(run.networks["dense"]), run.manifest, host_targets())
+        results = replace(results, dense_rows=rows(dense, frames=0))
+    return replace(run, results=results)
+
+
+def report(run: Run) -> Run:
+    from ..benchmarks.report import report as page
+
+    return replace(
+        run, report=page(run.results, run.manifest, run.networks, run.holdout, run.config.seed)
+    )

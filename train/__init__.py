@@ -1,0 +1,1 @@
+"""Logs to windows to trained and pruned Networks."""

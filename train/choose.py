@@ -1,0 +1,95 @@
+"""Picks a pruned network, on validation players alone."""
+
+from __future__ import annotations
+
+import functools
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from ..edge import CheckFailed, Network
+from ..edge.metrics import ccc
+from ..edge.samples import Samples
+from .defaults import CCC_DROP
+
+if TYPE_CHECKING:
+    from .pruners import Prune
+
+log = logging.getLogger(__name__)
+
+# Sparsest first. Of 256 units these leave 1, 2, 3, 4, 6, 8, 12 and so on.
+LADDER = tuple(1 - n / 256 for n in (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256))
+_AGREEMENT = 0.995  # less the CCC drop that is allowed
+
+
+@dataclass(frozen=True)
+class Budget:
+    max_ccc_drop: float | None = None
+    max_kb: float | None = None
+    kilobytes: Callable[[Network], float] = lambda network: 0.004 * network.weights
+
+
+@dataclass(frozen=True)
+class Candidate:
+    sparsity: float  # as asked of the pruner
+    shape: str
+    weights: int
+    ccc_drop: float  # from the dense network's, on validation players
+    agreement: float  # CCC between its predictions and the dense network's, on the same players
+
+
+def choose(
+    dense: Network,
+    prune: Prune,
+    validation: Samples,
+    budget: Budget,
+    sparsity: float | None = None,
+) -> tuple[Network, Candidate, list[Candidate]]:
+    """The smallest network that keeps the dense one's accuracy and follows its predictions.
+
+    Where that one is over `max_kb`, the most accurate that fits. A budget that no network meets
+    raises CheckFailed. Returns the network, its figures, and those of all that were tried.
+    """
+    validation = validation.at_most(32_768)
+    taught = validation.through(dense)
+    dense_ccc = ccc(taught, validation.labels)
+    drop = CCC_DROP if budget.max_ccc_drop is None else budget.max_ccc_drop
+
+    tried: dict[Candidate, Network] = {}
+    for level in LADDER if sparsity is None else (sparsity,):
+        network = prune(level)
+        found = validation.through(network)
+        lost = dense_ccc - ccc(found, validation.labels)
+        last = Candidate(level, network.shape, network.weights, lost, ccc(found, taught))
+        tried[last] = network
+        log.info("  %s: CCC %+.3f, agreement %.3f", last.shape, -lost, last.agreement)
+        if lost <= drop and last.agreement >= _AGREEMENT - max(drop, 0):
+            break
+
+    size = functools.cache(lambda candidate: budget.kilobytes(tried[candidate]))
+
+    def missed(what: str, closest: Candidate) -> CheckFailed:
+        return CheckFailed(
+            f"no model meets {what}: the closest is {closest.shape} at sparsity "
+            f"{closest.sparsity:.4g}, with {size(closest):.1f} kB and a validation CCC drop of "
+            f"{closest.ccc_drop:.4f}; raise the budget"
+        )
+
+    fitting = list(tried)
+    if budget.max_kb is not None and size(last) > budget.max_kb:
+        fitting = []
+        for candidate in tried:
+            if size(candidate) > budget.max_kb:
+                break
+            fitting.append(candidate)
+        if not fitting:
+            raise missed(f"--max-kb {budget.max_kb:g}", next(iter(tried)))
+    best = min(fitting, key=lambda candidate: candidate.ccc_drop)
+    chosen = last if last in fitting else best
+    if budget.max_ccc_drop is not None and chosen.ccc_drop > budget.max_ccc_drop:
+        if best.ccc_drop > budget.max_ccc_drop:
+            within = "" if budget.max_kb is None else f" within --max-kb {budget.max_kb:g}"
+            raise missed(f"--max-ccc-drop {budget.max_ccc_drop:g}{within}", best)
+        chosen = best
+    return tried[chosen], chosen, list(tried)

@@ -1,0 +1,209 @@
+"""Sessions to labelled windows, split by player. Only training players shape the framing."""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..edge import Framing, InputError
+from ..edge.arrays import Floats, Ints
+from ..edge.framing import (
+    BASE_TICK_SECONDS,
+    Windows,
+    frame_session,
+    tick_starts,
+    tick_values,
+    totals,
+)
+from ..edge.samples import Samples
+from . import columns
+from .defaults import LABEL_DELAY_SECONDS, WINDOW_SECONDS
+from .logs import Log, Session
+from .simulation import PLAYER_PREFIX
+
+log = logging.getLogger(__name__)
+
+MIN_PLAYERS = 5
+MAX_INPUTS = 32_768  # window ticks x features; the C code keeps this many floats on the stack
+
+
+@dataclass(frozen=True)
+class Data:
+    framing: Framing
+    output: str
+    train: Samples
+    validation: Samples
+    test: Samples
+    left_out: dict[str, str]
+
+    @property
+    def parts(self) -> dict[str, Samples]:
+        return {"train": self.train, "validation": self.validation, "test": self.test}
+
+    @property
+    def simulated(self) -> bool:
+        return any(n.startswith(PLAYER_PREFIX) for part in self.parts.values() for n in part.names)
+
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256(repr(self.framing).encode())
+        for part in self.parts.values():
+            for array in (part.windows.ticks, part.windows.ends, part.labels, part.players):
+                digest.update(array.tobytes())
+        return digest.hexdigest()
+
+
+def split_players(players: Sequence[str], seed: int) -> list[set[str]]:
+    """60% to train on, 20% to choose with, and 20% to test on."""
+    order = sorted(set(players))
+    shuffled = [order[index] for index in np.random.default_rng(seed).permutation(len(order))]
+    fifth = round(len(order) / 5)
+    return [set(shuffled[2 * fifth :]), set(shuffled[fifth : 2 * fifth]), set(shuffled[:fifth])]
+
+
+def row_interval(sessions: Sequence[Session]) -> float:
+    steps = np.concatenate([np.diff(session.times) for session in sessions])
+    return float(np.median(steps[steps > 0])) if steps.any() else BASE_TICK_SECONDS
+
+
+def tick_seconds(sessions: Sequence[Session]) -> float:
+    return BASE_TICK_SECONDS * max(1, round(row_interval(sessions) / BASE_TICK_SECONDS))
+
+
+def prepare(
+    source: Log,
+    seed: int,
+    events: Sequence[str] = (),
+    window: float = WINDOW_SECONDS,
+    label_delay: float = LABEL_DELAY_SECONDS,
+) -> Data:
+    """Split by player, then frame. `window` and `label_delay` are in seconds."""
+    sessions = _labelled(source)
+    groups = split_players([session.player for session in sessions], seed)
+    parts = [[session for session in sessions if session.player in group] for group in groups]
+
+    left_out = unusable(source.features, parts[0])
+    kept = [index for index, name in enumerate(source.features) if name not in left_out]
+    if not kept:
+        raise InputError(f"no feature is left to learn from ({left_out}); log more game values")
+    if left_out:
+        parts = [[replace(s, rows=s.rows[:, kept]) for s in part] for part in parts]
+    framing = _framing([source.features[index] for index in kept], parts[0], events, window)
+
+    delay = round(label_delay / framing.tick_seconds)
+    train, validation, test = (_samples(part, framing, delay) for part in parts)
+    output = columns.output_name(source.roles["label"])
+    return Data(framing, output, train, validation, test, source.left_out | left_out)
+
+
+def _labelled(source: Log) -> list[Session]:
+    """The sessions whose label moves. The others can't be scaled, and teach nothing."""
+    label = source.roles["label"]
+    sessions = [s for s in source.sessions if len(np.unique(s.labels[np.isfinite(s.labels)])) > 1]
+    if not sessions:
+        raise InputError(
+            f"the label {label!r} is constant or empty in every session; "
+            "name a column that changes during play with --label"
+        )
+    if flat := len(source.sessions) - len(sessions):
+        log.warning("left out %d session(s) in which %r is constant or empty", flat, label)
+    if (count := len({session.player for session in sessions})) < MIN_PLAYERS:
+        raise InputError(
+            f"too few players: {count} with a label that changes, and training, validating and "
+            f"testing on different people takes {MIN_PLAYERS}; add logs, or check --player"
+        )
+    return sessions
+
+
+def unusable(features: Sequence[str], training: Sequence[Session]) -> dict[str, str]:
+    """Features with no values, and those that are the label, or its steps, by another name."""
+    copies = np.zeros(len(features))
+    seen = np.zeros(len(features), bool)
+    for session in training:
+        seen |= np.isfinite(session.rows).any(axis=0)
+        steps = np.diff(session.labels, prepend=session.labels[0])
+        correlations = [_correlation(session.rows, target) for target in (session.labels, steps)]
+        copies += np.abs(correlations).max(axis=0) > 0.9999
+    copied = copies > len(training) / 2
+    return {
+        name: "a copy of the label" if copied[index] else "empty for the training players"
+        for index, name in enumerate(features)
+        if copied[index] or not seen[index]
+    }
+
+
+def _correlation(rows: Floats, target: Floats) -> Floats:
+    stride = max(1, len(target) // 256)
+    x, y = rows[::stride].astype(np.float64), target[::stride, None]
+    good = np.isfinite(x) & np.isfinite(y)
+    count = np.maximum(good.sum(axis=0), 1)
+    x, y = (np.where(good, v - np.where(good, v, 0).sum(axis=0) / count, 0) for v in (x, y))
+    spread = np.sqrt((x * x).sum(axis=0) * (y * y).sum(axis=0))
+    return np.where(count > 4, (x * y).sum(axis=0) / np.maximum(spread, 1e-300), 0)
+
+
+def _framing(
+    features: Sequence[str], training: Sequence[Session], events: Sequence[str], window: float
+) -> Framing:
+    tick = tick_seconds(training)
+    window_ticks = max(1, round(window / tick))
+    if window_ticks * len(features) > MAX_INPUTS:
+        raise InputError(
+            f"{window_ticks} ticks of {len(features)} features are more than the limit of "
+            f"{MAX_INPUTS} inputs; shorten --window, or leave features out with --ignore"
+        )
+    is_event = np.array([columns.matches(name, events) for name in features])
+    ticks = np.concatenate(
+        [tick_values(*totals(s.rows, tick_starts(s.times, tick)[1]), is_event) for s in training]
+    )
+    medians = [
+        0.0 if event else float(np.median(column[np.isfinite(column)]))
+        for column, event in zip(ticks.T, is_event, strict=True)
+    ]
+    summed = tuple(name for name, event in zip(features, is_event, strict=True) if event)
+    return Framing(tuple(features), tuple(medians), summed, tick, window_ticks)
+
+
+def _window_labels(session: Session, framing: Framing, ends: Ints) -> Floats:
+    """The mean scaled label over the windows that end on these ticks. NaN where there is none."""
+    numbers, starts = tick_starts(session.times, framing.tick_seconds)
+    sums, counts = (total[:, 0] for total in totals(session.labels[:, None], starts))
+    numbers, labels = numbers[counts > 0], sums[counts > 0] / counts[counts > 0]
+    running = np.append(0, np.cumsum((labels - labels.min()) / (np.ptp(labels) or 1)))
+    stop = np.searchsorted(numbers, ends, side="right")
+    start = np.searchsorted(numbers, ends - framing.window_ticks, side="right")
+    known = (stop > start) & (ends <= numbers[-1])
+    return np.where(known, (running[stop] - running[start]) / np.maximum(stop - start, 1), np.nan)
+
+
+def _samples(sessions: Sequence[Session], framing: Framing, delay: int) -> Samples:
+    names: dict[str, int] = {}
+    pieces, offset = [], 0
+    for index, session in enumerate(sessions):
+        windows, numbers = frame_session(framing, session.times, session.rows)
+        labels = _window_labels(session, framing, numbers + delay)
+        known = np.isfinite(labels)
+        if count := int(known.sum()):
+            player = names.setdefault(session.player, len(names))
+            ids = np.full(count, player), np.full(count, index)
+            seconds = numbers[known] * framing.tick_seconds
+            pieces.append(
+                (windows.ticks, windows.ends[known] + offset, labels[known], *ids, seconds)
+            )
+            offset += len(windows.ticks)
+    seconds_needed = (framing.window_ticks + delay) * framing.tick_seconds
+    if sum(len(piece[1]) for piece in pieces) < 2:
+        raise InputError(
+            f"the sessions of {sessions[0].player!r} and the others in that split are too short: a "
+            f"labelled window takes {seconds_needed:g} s; check --time, --rate and --window"
+        )
+    if short := len(sessions) - len(pieces):
+        log.warning("left out %d session(s) shorter than %g s", short, seconds_needed)
+    ticks, ends, labels, players, session_ids, seconds = map(
+        np.concatenate, zip(*pieces, strict=True)
+    )
+    windows = Windows(ticks, ends, framing.window_ticks)
+    return Samples(windows, labels.astype(np.float32), players, session_ids, seconds, tuple(names))

@@ -1,0 +1,12 @@
+"""Defaults and limits that the command line can read without importing torch."""
+
+WINDOW_SECONDS = 3.0
+LABEL_DELAY_SECONDS = 1.0
+HIDDEN = (256,)
+PRUNER = "np-vr"
+VARIANCE_WEIGHT = 1.0
+CCC_DROP = 0.005
+
+MAX_LAYERS = 16
+MAX_UNITS = 4096
+MAX_WEIGHTS = 10_000_000

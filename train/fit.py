@@ -1,0 +1,98 @@
+"""Gradient descent on a Network's Dense layers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
+from torch import Tensor
+
+from ..edge.arrays import Floats
+from ..edge.network import Activation, Dense
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Sums then run in one order, so a seed's result doesn't depend on the number of cores."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with threadpool_limits(1):
+            yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def he_layers(widths: Sequence[int], rng: np.random.Generator) -> list[Dense]:
+    """ReLU layers and a linear one, with He's initialisation. `widths` starts with the inputs."""
+    layers = [
+        Dense(rng.normal(0, (2 / inputs) ** 0.5, (outputs, inputs)), np.zeros(outputs), "relu")
+        for inputs, outputs in pairwise(widths)
+    ]
+    return with_output(layers, "linear")
+
+
+def with_output(layers: Sequence[Dense], activation: Activation) -> list[Dense]:
+    return [*layers[:-1], replace(layers[-1], activation=activation)]
+
+
+def forward(layers: Sequence[Dense], x: Floats) -> Floats:
+    for layer in layers:
+        x = layer(x)
+    return x
+
+
+def absorb(layer: Dense, centre: Floats, spread: Floats) -> Dense:
+    """Given a layer that reads (x - centre) / spread, the same function as one that reads x."""
+    weight = layer.weight.astype(np.float64) / spread
+    return replace(layer, weight=weight, bias=layer.bias - weight @ centre)
+
+
+class Stack:
+    """Dense layers as torch parameters, with their optimiser. The last layer is left linear."""
+
+    def __init__(self, layers: Sequence[Dense], rate: float, decay: float = 0.0) -> None:
+        self._layers = layers
+        self.weights = [torch.tensor(layer.weight, requires_grad=True) for layer in layers]
+        self.biases = [torch.tensor(layer.bias, requires_grad=True) for layer in layers]
+        groups: list[dict[str, Any]] = [
+            {"params": self.weights},
+            {"params": self.biases, "weight_decay": 0.0},
+        ]
+        self._optimiser = torch.optim.AdamW(groups, lr=rate, weight_decay=decay, fused=True)
+
+    def __call__(self, inputs: Floats) -> Tensor:
+        x = torch.from_numpy(inputs)
+        for index, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+            x = torch.nn.functional.linear(x.relu() if index else x, weight, bias)
+        return x
+
+    def descend(self, loss: Tensor, rate: float | None = None) -> None:
+        for group in self._optimiser.param_groups if rate is not None else ():
+            group["lr"] = rate
+        self._optimiser.zero_grad()
+        torch.autograd.backward(loss)
+        self._optimiser.step()
+
+    def parameters(self) -> list[Tensor]:
+        return [tensor.detach() for tensor in (*self.weights, *self.biases)]
+
+    def layers(self, parameters: Iterable[Tensor] | None = None) -> list[Dense]:
+        arrays = [tensor.numpy() for tensor in parameters or self.parameters()]
+        return [
+            replace(layer, weight=arrays[index], bias=arrays[len(self._layers) + index])
+            for index, layer in enumerate(self._layers)
+        ]
+
+
+def ccc_loss(predicted: Tensor, labelled: Tensor) -> Tensor:
+    x, y = predicted - predicted.mean(), labelled - labelled.mean()
+    spread = (x * x).mean() + (y * y).mean() + (predicted.mean() - labelled.mean()) ** 2
+    loss: Tensor = 1 - 2 * (x * y).mean() / (spread + 1e-8)
+    return loss

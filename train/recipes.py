@@ -1,0 +1,88 @@
+"""The two ways to train a dense network."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from ..edge import Network
+from ..edge.arrays import Floats
+from ..edge.metrics import ccc
+from ..edge.network import Dense
+from .data import Data
+from .fit import Stack, absorb, ccc_loss, forward, he_layers, one_thread, with_output
+from .scaling import front
+
+Recipe = Callable[[Data, Sequence[int], np.random.Generator], Network]
+
+INPUT_SPREAD = 0.25  # about the standard deviation of a feature that is scaled to 0..1
+
+
+def paper(data: Data, hidden: Sequence[int], rng: np.random.Generator) -> Network:
+    """Pinitas and Katsifis: MSE, Adam, 100 epochs, batches of 200, and no regularisation."""
+    inputs, framing = front(data, min_variance=0.01), data.framing
+    hop = max(1, framing.window_ticks - round(1 / framing.tick_seconds))  # a 1 s overlap
+    ticks = np.round(data.train.seconds / framing.tick_seconds).astype(np.int64)
+    spaced = np.flatnonzero((ticks + 1 - framing.window_ticks) % hop == 0)
+    train = data.train.take(spaced) if len(spaced) else data.train
+    x, y = train.through(lambda w: inputs(w, np.float32)), torch.from_numpy(train.labels)
+
+    stack = Stack(he_layers([inputs.outputs, *hidden, 1], rng), rate=1e-3)
+    for _ in range(100):
+        order = rng.permutation(len(x))
+        for batch in np.split(order, range(200, len(order), 200)):
+            stack.descend(torch.nn.functional.mse_loss(stack(x[batch])[:, 0], y[batch]))
+    return inputs.with_dense(stack.layers())
+
+
+def default(data: Data, hidden: Sequence[int], rng: np.random.Generator) -> Network:
+    """CCC loss, with input noise, weight decay, weight averaging and early stopping."""
+    steps, check_every, patience = 2000, 50, 6
+    inputs, train = front(data), data.train
+    calibration, validation = train.at_most(4096), data.validation.at_most(8192)
+    seen, unseen = (s.through(lambda w: inputs(w, np.float32)) for s in (calibration, validation))
+    centre, spread = seen.mean(axis=0), np.full(inputs.outputs, INPUT_SPREAD, np.float32)
+
+    # Small first weights leave little random structure for the pruner to preserve.
+    layers = he_layers([inputs.outputs, *hidden, 1], rng)
+    layers[0] = replace(layers[0], weight=layers[0].weight * 0.1)
+    layers[-1] = replace(layers[-1], weight=layers[-1].weight * 0.1, bias=train.labels.mean()[None])
+    # Decay compounds through the layers, so a deeper network takes less in each.
+    stack = Stack(layers, rate=1e-3, decay=30 / len(hidden))
+    average = [parameter.clone() for parameter in stack.parameters()]
+    noise = torch.Generator().manual_seed(int(rng.integers(2**63)))
+
+    best, best_score, best_step = layers, -np.inf, 0
+    for step in range(1, steps + 1):
+        batch = rng.integers(len(train), size=256)
+        x = (inputs(train.windows[batch], np.float32) - centre) / spread
+        x += torch.randn(x.shape, generator=noise).numpy()
+        stack.descend(ccc_loss(stack(x)[:, 0], torch.from_numpy(train.labels[batch])))
+        for mean, parameter in zip(average, stack.parameters(), strict=True):
+            mean.lerp_(parameter, max(0.02, 1 / step))
+        if step % check_every == 0:
+            first, *rest = stack.layers(average)
+            layers = _matched([absorb(first, centre, spread), *rest], seen, calibration.labels)
+            score = ccc(forward(layers, unseen), validation.labels)
+            if score > best_score + 1e-3:
+                best, best_score, best_step = layers, score, step
+            elif step - best_step >= patience * check_every:
+                break
+    return inputs.with_dense(best)
+
+
+def _matched(layers: Sequence[Dense], x: Floats, labels: Floats) -> list[Dense]:
+    """Undo the shrinkage that noise and decay cause, and keep the output within 0..1."""
+    found, last = forward(layers, x), layers[-1]
+    gain = labels.std() / found.std() if found.std() > 1e-6 else 1.0
+    last = Dense(last.weight * gain, (last.bias - found.mean()) * gain + labels.mean())
+    return with_output([*layers[:-1], last], "unit")
+
+
+RECIPES: dict[str, Recipe] = {"default": default, "paper": paper}
+
+
+def train(data: Data, recipe: str, hidden: Sequence[int], seed: int) -> Network:
+    with one_thread():
+        return RECIPES[recipe](data, hidden, np.random.default_rng([seed, 1]))
