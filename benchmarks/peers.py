@@ -31,8 +31,8 @@ def _layouts(network: Network) -> Iterator[tuple[str, Network]]:
 
             first, *rest = network.dense
             first = replace(first, weight=spread(first.weight))
-            layers = (Scale(spread(scale.low), spread(scale.gain)), first, *rest)
-            yield ", no gather", replace(network, layers=layers)
+            wide = Scale(spread(scale.low), spread(scale.gain))
+            yield ", no gather", replace(network, layers=(wide, first, *rest))
 
 
 def onnx_runtime(model: bytes, window: Floats) -> dict[str, Run]:

@@ -7,7 +7,6 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from . import backends
@@ -15,8 +14,6 @@ from .arrays import Floats
 from .bundle import Bundle
 from .errors import CheckFailed, InputError
 from .stream import Stream
-
-_FLOAT32 = np.dtype(np.float32)
 
 
 class Predictor:
@@ -31,10 +28,8 @@ class Predictor:
         self.features = framing.features
         self.window_ticks = framing.window_ticks
         self.tick_seconds = framing.tick_seconds
-        self._one_window = (1, framing.window_ticks, len(framing.features))
         self._run = runtime.load(bundle)
-        windows, expected = backends.check_windows(bundle)
-        backends.compare(runtime.FILE, self.predict(windows), expected)
+        backends.check(runtime.FILE, self._run, *backends.check_windows(bundle))
         self.reset()
 
     @classmethod
@@ -60,23 +55,7 @@ class Predictor:
 
         A non-finite value is read as the feature's training median.
         """
-        if (
-            type(windows) is np.ndarray
-            and windows.dtype is _FLOAT32
-            and windows.shape == self._one_window
-        ):
-            return self._run(windows)
-        try:
-            with np.errstate(over="ignore"):
-                array = np.asarray(windows, _FLOAT32)
-        except (TypeError, ValueError) as error:
-            raise InputError(f"predict needs an array of numbers ({error})") from None
-        if array.shape[1:] != self._one_window[1:]:
-            raise InputError(
-                f"predict needs the shape [n, {self.window_ticks}, {len(self.features)}] "
-                f"(windows, ticks, features), not {list(array.shape)}"
-            )
-        return self._run(array) if len(array) else np.empty((0, len(self.manifest.outputs)), "f4")
+        return self._run(windows)
 
     def push(self, values: Mapping[str, Any], t: float) -> float | None:
         """Take one frame's values at `t` seconds. Return the latest full window's prediction.

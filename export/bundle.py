@@ -76,8 +76,7 @@ def verify(bundle: Bundle, reference: Network, windows: Floats | None = None) ->
     for backend in map(backends.get, backends.NAMES):
         if backend.FILE in bundle.files:
             run = backend.load(bundle)
-            found = np.concatenate([run(windows[:1]), run(windows[1:])])
-            errors[backend.FILE] = backends.compare(backend.FILE, found, expected)
+            errors[backend.FILE] = backends.check(backend.FILE, run, windows, expected)
 
     multiplies = sum(layer.weight.size for layer in reference.dense) + windows[0].size
     count = max(len(made_up), int(_EMULATED_MULTIPLIES / multiplies))

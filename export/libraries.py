@@ -31,6 +31,7 @@ TARGETS = {
 _FLAGS = (
     *("-std=c99", "-O2", "-g0", "-ffp-contract=fast", "-fPIC", "-fvisibility=hidden"),
     *("-ffreestanding", "-nostdlib", "-fno-stack-protector", "-fno-sanitize=all"),
+    *("-fno-unwind-tables", "-fno-asynchronous-unwind-tables", "-mno-stack-arg-probe"),
 )
 
 
@@ -66,5 +67,6 @@ def compile_library(sources: Mapping[str, bytes], name: str) -> bytes:
             zig_cc(variant, *renamed, *shared, "-c", "affect.c", "-o", f"{variant}.o")
         library = Path(library_file(name)).name
         objects = (f"{variant}.o" for variant in target.variants)
-        zig_cc("baseline", "-shared", "-s", "library.c", *objects, "-o", library)
+        self_contained = ["-Wl,-z,defs"] if name.startswith("linux") else []
+        zig_cc("baseline", "-shared", "-s", *self_contained, "library.c", *objects, "-o", library)
         return (folder / library).read_bytes()

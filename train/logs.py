@@ -214,6 +214,9 @@ def _seconds(file: _File, sessions: Sequence[Ints], options: LogOptions) -> Floa
                 f"{file.path}: data row {rows[good.argmin()] + 1} has no time in column "
                 f"{column!r}; fill it in, or delete the row"
             )
+    if file.columns.dated and np.nanmax(times) < TIME_UNITS["days"]:
+        for rows in sessions:  # a time of day goes back to zero at midnight
+            times[rows] = np.unwrap(times[rows], period=TIME_UNITS["days"])
     if file.columns.dated or not sessions:
         return times
     if options.time_unit:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from importlib import import_module
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from ..errors import CheckFailed, InputError
 NAMES = ("native", "numpy", "onnx", "tflite")
 TOLERANCE = 1e-4
 
-Run = Callable[[Floats], Floats]  # float32 [n, window_ticks, features] -> float32 [n, outputs]
+Run = Callable[[Any], Floats]  # [n, window_ticks, features] -> float32 [n, outputs]
 
 
 class Backend(Protocol):
@@ -29,21 +29,45 @@ def get(name: str) -> Backend:
     return backend
 
 
-def with_medians(run: Run, bundle: Bundle) -> Run:
-    """Give `run` the training median in place of each non-finite value, as the C code does."""
-    medians = np.array(bundle.manifest.framing.medians, np.float32)
+def guarded(run: Run, bundle: Bundle, fill: bool = True) -> Run:
+    """Give `run` only contiguous float32 windows of the right shape, and at least one.
 
-    def filled(windows: Floats) -> Floats:
-        good = np.isfinite(windows)
-        return run(windows if good.all() else np.where(good, windows, medians))
+    With `fill`, each non-finite value becomes the training median, as it does in the C code.
+    """
+    framing = bundle.manifest.framing
+    shape = (framing.window_ticks, len(framing.features))
+    medians = np.array(framing.medians, np.float32)
 
-    return filled
+    def checked(windows: Any) -> Floats:
+        if type(windows) is not np.ndarray or windows.dtype != np.float32:
+            try:
+                with np.errstate(over="ignore"):
+                    windows = np.asarray(windows, np.float32)
+            except (TypeError, ValueError) as error:
+                raise InputError(f"predict needs an array of numbers ({error})") from None
+        if windows.shape[1:] != shape:
+            raise InputError(
+                f"predict needs the shape [n, {shape[0]}, {shape[1]}] (windows, ticks, features), "
+                f"not {list(windows.shape)}"
+            )
+        if not len(windows):
+            return np.empty((0, len(bundle.manifest.outputs)), np.float32)
+        if fill and not (good := np.isfinite(windows)).all():
+            windows = np.where(good, windows, medians)
+        return run(np.ascontiguousarray(windows))
+
+    return checked
 
 
 def check_windows(bundle: Bundle) -> tuple[Floats, Floats]:
     """The bundle's made-up windows, and their right answers."""
-    check = unpack(bundle.read(CHECK), CHECK)
-    return check["windows"], check["outputs"]
+    arrays = unpack(bundle.read(CHECK), CHECK)
+    return arrays["windows"], arrays["outputs"]
+
+
+def check(artifact: str, run: Run, windows: Floats, expected: Floats) -> float:
+    """Compare both ways in: one window, as a game calls it, and many."""
+    return compare(artifact, np.concatenate([run(windows[:1]), run(windows[1:])]), expected)
 
 
 def compare(artifact: str, found: Floats, expected: Floats) -> float:

@@ -1,4 +1,4 @@
-"""The bundle's compiled library, through ctypes."""
+"""The bundle's compiled library."""
 
 import ctypes
 import functools
@@ -6,13 +6,14 @@ import platform
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ..arrays import Floats
 from ..bundle import Bundle
 from ..errors import InputError
-from . import Run
+from . import Run, guarded
 
 
 def host() -> str:
@@ -34,49 +35,64 @@ def library_file(target: str) -> str:
 FILE = library_file(host())
 
 
-@functools.cache
-def open_library(content: bytes) -> ctypes.CDLL:
-    """Load a private copy.
+# In the order of affect_python_api, in export/templates/python.c.
+_PYTHON_API = (
+    "PyObject_GetBuffer",
+    "PyBuffer_Release",
+    "PyTuple_GetItem",
+    "PyObject_CallFunctionObjArgs",
+    "PyErr_Clear",
+)
 
-    The system's loader would answer a path that it has seen with the old library, and a rebuild
-    could overwrite one that a game is running.
-    """
+
+class _MethodDefinition(ctypes.Structure):
+    """CPython's PyMethodDef."""
+
+    ONE_ARGUMENT = 0x8
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("function", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+
+
+def _address(function: Any) -> int | None:
+    return ctypes.cast(function, ctypes.c_void_p).value
+
+
+@functools.cache  # the definition must outlive every function that is made from it
+def _open(content: bytes) -> tuple[ctypes.CDLL, _MethodDefinition]:
+    # The system's loader would answer a path that it has seen with the old library, and a rebuild
+    # could overwrite one that a game is running. So it gets a private copy.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         path = Path(folder) / Path(FILE).name
         path.write_bytes(content)
-        return ctypes.CDLL(str(path))
+        library = ctypes.CDLL(str(path))
+    api = (ctypes.c_void_p * len(_PYTHON_API)).in_dll(library, "affect_python_api")
+    api[:] = [_address(ctypes.pythonapi[name]) for name in _PYTHON_API]
+    function = _address(library.affect_python_predict)
+    return library, _MethodDefinition(b"predict", function, _MethodDefinition.ONE_ARGUMENT)
 
 
 def load(bundle: Bundle) -> Run:
     try:
-        library = open_library(bundle.read(FILE))
+        library, definition = _open(bundle.read(FILE))
     except OSError as error:
         raise InputError(f"{FILE} can't be loaded ({error}); use the numpy backend") from error
     outputs = len(bundle.manifest.outputs)
-
     many = library.affect_predict_many
     many.argtypes, many.restype = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p], None
 
-    # One window takes less time than releasing the GIL, or than asking NumPy for an address.
-    # So it goes in as bytes, and comes out through a buffer whose address is already known.
-    one = ctypes.PYFUNCTYPE(None)(("affect_predict", library))
-    one.argtypes = None  # type: ignore[assignment]
-    spare: list[tuple[Floats, object]] = []  # one buffer for each thread that is in a call
-
     def run(windows: Floats) -> Floats:
-        if len(windows) == 1:
-            try:
-                buffer = spare.pop()
-            except IndexError:
-                cells = (ctypes.c_float * outputs)()
-                buffer = np.asarray(cells).reshape(1, -1), ctypes.byref(cells)
-            one(windows.tobytes(), buffer[1])
-            scores = buffer[0].copy()
-            spare.append(buffer)
-            return scores
-        windows = np.ascontiguousarray(windows)
         scores = np.empty((len(windows), outputs), np.float32)
         many(windows.ctypes.data, len(windows), scores.ctypes.data)
         return scores
 
-    return run
+    # The library takes one float32 window itself, and hands anything else back to Python.
+    helpers = (np.zeros((1, outputs), np.float32).copy, guarded(run, bundle, fill=False))
+    anything, pointer = ctypes.py_object, ctypes.c_void_p
+    signature = ctypes.PYFUNCTYPE(anything, pointer, anything, pointer)
+    make_function = signature(("PyCFunction_NewEx", ctypes.pythonapi))
+    predict: Run = make_function(ctypes.byref(definition), helpers, None)
+    return predict

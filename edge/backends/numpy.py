@@ -5,7 +5,7 @@ import numpy as np
 from ..arrays import Floats
 from ..bundle import NETWORK, Bundle
 from ..network import Network
-from . import Run, with_medians
+from . import Run, guarded
 
 FILE = NETWORK
 
@@ -18,4 +18,4 @@ def load(bundle: Bundle) -> Run:
             # BLAS would wake threads that then spin on the game's other cores.
             return network(windows, np.float32, blas=False)
 
-    return with_medians(run, bundle)
+    return guarded(run, bundle)

@@ -4,7 +4,7 @@ from typing import Any
 
 from ..bundle import Bundle
 from ..errors import require
-from . import Run, with_medians
+from . import Run, guarded
 
 FILE = "model.onnx"
 
@@ -23,4 +23,4 @@ def session(model: bytes) -> Any:
 
 def load(bundle: Bundle) -> Run:
     run, outputs = session(bundle.read(FILE)).run, ["scores"]
-    return with_medians(lambda windows: run(outputs, {"windows": windows})[0], bundle)
+    return guarded(lambda windows: run(outputs, {"windows": windows})[0], bundle)

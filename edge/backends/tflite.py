@@ -10,7 +10,7 @@ import numpy as np
 from ..arrays import Floats
 from ..bundle import Bundle
 from ..errors import require
-from . import Run, with_medians
+from . import Run, guarded
 
 FILE = "model.tflite"
 
@@ -42,4 +42,4 @@ def load(bundle: Bundle) -> Run:
                 scores[index] = model.get_tensor(result)
         return scores
 
-    return with_medians(run, bundle)
+    return guarded(run, bundle)
