@@ -21,7 +21,8 @@ lint: .venv/installed
 	PYTHONPATH=.venv/source $(BIN)/lint-imports --no-cache
 
 bench: .venv/installed
-	$(BIN)/python -m affectedge.benchmarks.headline
+	$(BIN)/python $(INSTALL) --constraint constraints.txt --editable ".[peers]"
+	$(BIN)/python -m affectedge.benchmarks.figures $(PARTS)
 
 clean:
 	rm -rf .venv build *.egg-info

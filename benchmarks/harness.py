@@ -1,6 +1,6 @@
 """Measures one artifact, in a process of its own. It imports only `edge`, so it runs on the device.
 
-Usage: python -m affectedge.benchmarks.harness BUNDLE BACKEND FRAMES [HOLDOUT]
+Usage: python -m affectedge.benchmarks.harness BUNDLE BACKEND PRECISION FRAMES [HOLDOUT]
 """
 
 import gc
@@ -44,14 +44,16 @@ def _microseconds(
     return taken
 
 
-def measure(folder: Path, backend: str, frames: int, holdout: Path | None) -> dict[str, object]:
+def measure(
+    folder: Path, backend: str, precision: str, frames: int, holdout: Path | None
+) -> dict[str, object]:
     start = time.perf_counter()
-    model = Predictor.load(folder, backend)
+    model = Predictor.load(folder, backend, precision)
     load_ms = (time.perf_counter() - start) * 1000
     memory = peak_rss_kb()  # before the held-out players are read: they are no cost of the model
 
     bundle = Bundle.open(folder)
-    windows, score = backends.check_windows(bundle)[0], None
+    windows, score = backends.Answers.of(bundle).windows, None
     if holdout:
         samples = Samples.from_bytes(holdout.read_bytes(), str(holdout))
         score = ccc(samples.through(model.predict), samples.labels)
@@ -71,7 +73,7 @@ def measure(folder: Path, backend: str, frames: int, holdout: Path | None) -> di
         "backend": backend,
         "precision": model.precision,
         "ccc": score,
-        "bytes": len(bundle.read(backends.get(backend).FILE)),
+        "bytes": len(bundle.read(backends.artifact(backend, precision))),
         "peak_rss_kb": memory,
         "load_ms": load_ms,
         **percentiles,
@@ -79,8 +81,10 @@ def measure(folder: Path, backend: str, frames: int, holdout: Path | None) -> di
 
 
 if __name__ == "__main__":
-    path, name, count, *rest = sys.argv[1:]
+    path, name, kind, count, *rest = sys.argv[1:]
     try:
-        print(json.dumps(measure(Path(path), name, int(count), Path(rest[0]) if rest else None)))
+        print(
+            json.dumps(measure(Path(path), name, kind, int(count), Path(rest[0]) if rest else None))
+        )
     except (CheckFailed, InputError) as error:
         sys.exit(str(error))

@@ -50,22 +50,27 @@ def machine() -> str:
 
 
 def measure(folder: Path, holdout: Path | None = None, frames: int = PACED_FRAMES) -> list[Row]:
-    """A row for each backend that can run the bundle here. With no holdout there is no CCC."""
+    """A row for each artifact that can run here. With no holdout there is no CCC."""
     bundle, rows = Bundle.open(folder), []
     for name in backends.NAMES:
-        if backends.get(name).FILE not in bundle.files:
-            log.warning("skipped %s: the bundle has no %s", name, backends.get(name).FILE)
+        if backends.artifact(name) not in bundle.files:
+            log.warning("skipped %s: the bundle has no %s", name, backends.artifact(name))
         elif name in _RUNTIMES and not any(map(find_spec, _RUNTIMES[name])):
             log.warning("skipped %s: to measure it, pip install 'affectedge[%s]'", name, name)
         else:
-            rows.append(_in_own_process(folder, name, frames, holdout))
+            rows += [
+                _in_own_process(folder, name, precision, frames, holdout)
+                for precision in bundle.precisions
+            ]
     return rows
 
 
-def _in_own_process(folder: Path, backend: str, frames: int, holdout: Path | None) -> Row:
+def _in_own_process(
+    folder: Path, backend: str, precision: str, frames: int, holdout: Path | None
+) -> Row:
     # -P keeps the user's own modules, in the working folder, from shadowing any of ours.
     command = [sys.executable, "-P", "-m", harness.__name__, str(folder), backend]
-    command += [str(frames), *([str(holdout)] if holdout else [])]
+    command += [precision, str(frames), *([str(holdout)] if holdout else [])]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode:
         cause = (done.stderr.strip().splitlines() or ["no message"])[-1]

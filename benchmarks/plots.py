@@ -94,8 +94,11 @@ def players(results: Results, shipped: str) -> str:
 def costs(results: Results) -> str:
     figure = Figure((9, 2.5), layout="constrained")
     size, time = figure.subplots(1, 2, sharey=True)
-    places = np.arange(len(results.rows))
-    for name, rows, shift in (("pruned", results.rows, -0.2), ("dense", results.dense_rows, 0.2)):
+    places = np.arange(len(results.float32_rows))
+    for name, rows, shift in (
+        ("pruned", results.float32_rows, -0.2),
+        ("dense", results.dense_rows, 0.2),
+    ):
         for axes, values in (
             (size, [row.bytes / 1000 for row in rows]),
             (time, [row.latency_p50_us for row in rows]),
@@ -104,7 +107,7 @@ def costs(results: Results) -> str:
             bars = axes.barh(places + shift, values, 0.38, color=_COLOURS[name], label=label)
             axes.bar_label(bars, fmt="%.1f", padding=3, fontsize=8)
             axes.margins(x=0.12)
-    size.set_yticks(places, [row.backend for row in results.rows])
+    size.set_yticks(places, [row.backend for row in results.float32_rows])
     size.invert_yaxis()
     size.set_xlabel("file size, kB")
     time.set_xlabel("median call from Python, µs")

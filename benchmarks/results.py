@@ -41,7 +41,7 @@ class Results:
     players: dict[str, list[str]]  # train, validation, test
     left_out: dict[str, str]
     fingerprint: str  # of the windows and labels, so that a later step knows they are the same
-    accuracy: dict[str, Accuracy]  # clock, ridge, dense, and after pruning, pruned
+    accuracy: dict[str, Accuracy]  # clock, ridge, dense; then pruned; then int8
     # prune
     pruner: str | None = None
     chosen: Candidate | None = None
@@ -52,6 +52,10 @@ class Results:
     machine: str | None = None
     rows: list[Row] = field(default_factory=list)
     dense_rows: list[Row] = field(default_factory=list)
+
+    @property
+    def float32_rows(self) -> list[Row]:
+        return [row for row in self.rows if row.precision == "float32"]
 
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> Results:
@@ -66,7 +70,8 @@ class Results:
 
     def after_training(self) -> Results:
         """Without what the later steps filled in."""
-        accuracy = {name: found for name, found in self.accuracy.items() if name != "pruned"}
+        later = ("pruned", "int8")
+        accuracy = {name: found for name, found in self.accuracy.items() if name not in later}
         return Results(
             self.simulated, self.credits, self.players, self.left_out, self.fingerprint, accuracy
         )

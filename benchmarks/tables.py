@@ -27,7 +27,7 @@ def _show(value: float | None, digits: int, per: float = 1) -> str:
 
 def accuracy(results: Results, networks: dict[str, Network]) -> Table:
     table = [["model", "test CCC", "95% interval", "shape", "weights"]]
-    for name, title in MODEL_NAMES.items():
+    for name, title in ({"int8": "int8 network"} | MODEL_NAMES).items():
         if found := results.accuracy.get(name):
             interval = "{:.3f} to {:.3f}".format(*found.interval) if found.interval else "-"
             network = networks.get(name)
@@ -37,10 +37,10 @@ def accuracy(results: Results, networks: dict[str, Network]) -> Table:
 
 
 def speed(rows: Sequence[Row]) -> Table:
-    header = ["backend", "CCC", "kB", "p50 us", "p99 us", "paced p50", "paced p99"]
+    header = ["artifact", "CCC", "kB", "p50 us", "p99 us", "paced p50", "paced p99"]
     return [[*header, "load ms", "peak MB"]] + [
         [
-            row.backend,
+            f"{row.backend} {row.precision}",
             _show(row.ccc, 3),
             _show(row.bytes, 1, per=1000),
             *(_show(us, 2) for us in (row.latency_p50_us, row.latency_p99_us)),
@@ -52,8 +52,8 @@ def speed(rows: Sequence[Row]) -> Table:
 
 
 def against_dense(results: Results) -> Table:
-    table = [["backend", "kB", "dense kB", "smaller", "p50 us", "dense p50 us", "faster"]]
-    for row, dense in zip(results.rows, results.dense_rows, strict=True):
+    table = [["float32", "kB", "dense kB", "smaller", "p50 us", "dense p50 us", "faster"]]
+    for row, dense in zip(results.float32_rows, results.dense_rows, strict=True):
         sizes = (_show(found.bytes, 1, per=1000) for found in (row, dense))
         times = (_show(found.latency_p50_us, 2) for found in (row, dense))
         faster = _show(dense.latency_p50_us, 1, per=row.latency_p50_us or 1)

@@ -17,6 +17,13 @@ FORMAT = 1
 MANIFEST = "manifest.json"
 NETWORK = "network.npz"
 CHECK = "check.npz"
+PRECISIONS = ("float32", "int8")
+
+
+def at_precision(name: str, precision: str) -> str:
+    """'model.onnx' -> 'model.int8.onnx'"""
+    stem, _, suffix = name.rpartition(".")
+    return name if precision == "float32" else f"{stem}.{precision}.{suffix}"
 
 
 def sha256(content: bytes) -> str:
@@ -38,6 +45,7 @@ class Manifest:
     outputs: tuple[str, ...]
     log_options: Mapping[str, Any]  # how `build` read its logs, so that `predict` does the same
     simulated: bool  # trained on simulated players
+    native_precision: str = "float32"  # what the native backend runs unless told otherwise
 
     def to_json(self) -> dict[str, Any]:
         content = asdict(self)
@@ -52,7 +60,13 @@ class Manifest:
             content["tick_seconds"],
             content["window_ticks"],
         )
-        return cls(framing, tuple(content["outputs"]), content["log_options"], content["simulated"])
+        return cls(
+            framing,
+            tuple(content["outputs"]),
+            content["log_options"],
+            content["simulated"],
+            content["native_precision"],
+        )
 
     def checksum(self) -> str:
         return sha256(json.dumps(self.to_json(), sort_keys=True).encode())
@@ -64,6 +78,10 @@ class Bundle:
 
     manifest: Manifest
     files: Mapping[str, bytes]
+
+    @property
+    def precisions(self) -> list[str]:
+        return [name for name in PRECISIONS if at_precision(NETWORK, name) in self.files]
 
     def read(self, name: str) -> bytes:
         if name not in self.files:

@@ -112,6 +112,13 @@ class Windows:
         """[len(which), length, features]"""
         return self.ticks.take(self.ends[which, None] + np.arange(1 - self.length, 1), axis=0)
 
+    def trimmed(self) -> Windows:
+        """The same windows, without the ticks that none of them holds."""
+        used = np.zeros(len(self.ticks), bool)
+        for back in range(self.length):
+            used[self.ends - back] = True
+        return Windows(self.ticks[used], np.cumsum(used)[self.ends] - 1, self.length)
+
     def batches(self) -> Iterator[Floats]:
         """All the windows in order, about a megabyte at a time."""
         size = max(1, 2**18 // (self.length * self.ticks.shape[1]))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -13,6 +14,11 @@ from .errors import InputError
 
 Activation = Literal["linear", "relu", "unit"]  # "unit" clips to 0..1
 
+# int8 activations use seven bits. They are then the same bytes signed or unsigned, and two
+# products fit in int16, so no instruction set's multiply can saturate.
+LEVELS = 127
+BLOCK = (16, 4)  # outputs x inputs: the weights that one int8 dot-product instruction can take
+
 
 def _freeze(layer: object, dtype: type, *names: str) -> None:
     for name in names:
@@ -21,11 +27,29 @@ def _freeze(layer: object, dtype: type, *names: str) -> None:
         object.__setattr__(layer, name, array)
 
 
+def _product(x: Floats, weight: Floats, blas: bool) -> Floats:
+    product: Floats = x @ weight.T if blas else np.einsum("ni,oi->no", x, weight)
+    return product
+
+
+def _levels(scaled: Floats, like: Floats) -> Floats:
+    levels: Floats = np.rint(np.clip(scaled, 0, LEVELS)).astype(like.dtype)
+    return levels
+
+
 def activate(x: Floats, activation: Activation) -> Floats:
     if activation == "linear":
         return x
     positive: Floats = np.maximum(x, 0)
     return positive if activation == "relu" else np.minimum(positive, 1)
+
+
+def in_blocks(matrix: Any, shape: tuple[int, int] = BLOCK) -> Any:
+    """[rows, columns] -> [row of blocks, column of blocks, *shape], padded with zeros."""
+    padded = np.pad(
+        matrix, [(0, -size % step) for size, step in zip(matrix.shape, shape, strict=True)]
+    )
+    return padded.reshape(len(padded) // shape[0], shape[0], -1, shape[1]).swapaxes(1, 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,12 +106,54 @@ class Dense:
         return len(self.bias)
 
     def __call__(self, x: Floats, blas: bool = True) -> Floats:
-        product = x @ self.weight.T if blas else np.einsum("ni,oi->no", x, self.weight)
-        return activate(product + self.bias, self.activation)
+        return activate(_product(x, self.weight, blas) + self.bias, self.activation)
+
+
+@dataclass(frozen=True, eq=False)
+class IntScale(Scale):
+    """Maps each input's training range to the whole numbers 0..LEVELS."""
+
+    def __call__(self, x: Floats) -> Floats:
+        # In float32, as in every runtime, so that a value near a half rounds the same way.
+        with np.errstate(over="ignore", invalid="ignore"):
+            scaled = (x.astype(np.float32) - self.low) * self.gain
+        return _levels(scaled, x)
+
+
+@dataclass(frozen=True, eq=False)
+class IntDense(Dense):
+    """int8 weights and an int32 bias, over inputs in 0..LEVELS.
+
+    A ReLU layer rounds its outputs to 0..LEVELS again. Any other gives real values.
+    """
+
+    step: float = 1.0  # what one unit of the integer sum is worth in the output
+
+    def __post_init__(self) -> None:
+        _freeze(self, np.int8, "weight")
+        _freeze(self, np.int32, "bias")
+        object.__setattr__(self, "step", float(np.float32(self.step)))
+
+    def as_real(self) -> Dense:
+        """The same layer in float32, without the rounding."""
+        return Dense(self.weight * self.step, self.bias * self.step, self.activation)
+
+    @cached_property
+    def _real_weight(self) -> Floats:
+        return self.weight.astype(np.float32)
+
+    def __call__(self, x: Floats, blas: bool = True) -> Floats:
+        sums = _product(x, self._real_weight, blas) + self.bias
+        scaled = sums.astype(np.float32) * np.float32(self.step)
+        if self.activation == "relu":
+            return _levels(scaled, x)
+        return activate(scaled, self.activation).astype(x.dtype)
 
 
 Layer = Select | Scale | Dense
-_KINDS: dict[str, Any] = {kind.__name__: kind for kind in (Select, Scale, Dense)}
+_KINDS: dict[str, Any] = {
+    kind.__name__: kind for kind in (Select, Scale, Dense, IntScale, IntDense)
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,6 +196,10 @@ class Network:
         return sum(int(np.count_nonzero(layer.weight)) for layer in self.dense)
 
     @property
+    def precision(self) -> str:
+        return "int8" if any(isinstance(layer, IntDense) for layer in self.layers) else "float32"
+
+    @property
     def shape(self) -> str:
         """Inputs, then the units of each layer: '384-256-1'."""
         return "-".join(map(str, self.widths()[-len(self.dense) - 1 :]))
@@ -143,6 +213,13 @@ class Network:
         for layer in self.layers:
             x = layer(x, blas) if isinstance(layer, Dense) else layer(x)
         return x
+
+    def trace(self, windows: Floats) -> list[Floats]:
+        """Each Dense layer's input, and then the output, in float32."""
+        values = [self.front(windows, np.float32)]
+        for layer in self.dense:
+            values.append(layer(values[-1]))
+        return values
 
     def to_bytes(self) -> bytes:
         arrays = {

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from . import backends
 from .arrays import Floats
-from .bundle import Bundle
+from .bundle import PRECISIONS, Bundle
 from .errors import CheckFailed, InputError
 from .stream import Stream
 
@@ -19,17 +19,21 @@ from .stream import Stream
 class Predictor:
     """Runs a bundle on the calling thread. Give each player their own: `push` keeps a session."""
 
-    def __init__(self, bundle: Bundle, backend: str) -> None:
-        runtime = backends.get(backend)
+    def __init__(self, bundle: Bundle, backend: str, precision: str | None = None) -> None:
+        if precision is None:
+            precision = bundle.manifest.native_precision if backend == "native" else "float32"
+        if precision not in PRECISIONS:
+            raise InputError(f"there is no precision {precision!r}; choose float32 or int8")
         framing = bundle.manifest.framing
         self.manifest = bundle.manifest
         self.backend = backend
-        self.precision = "float32"
+        self.precision = precision
         self.features = framing.features
         self.window_ticks = framing.window_ticks
         self.tick_seconds = framing.tick_seconds
-        self._run = runtime.load(bundle)
-        backends.check(runtime.FILE, self._run, *backends.check_windows(bundle))
+        self._run = backends.load(bundle, backend, precision)
+        answers = backends.Answers.of(bundle, backend, precision)
+        answers.check(backends.artifact(backend, precision), self._run)
         self.reset()
 
     @classmethod
@@ -39,16 +43,17 @@ class Predictor:
         """Open a bundle, verify its hashes, and check the backend against its known answers.
 
         The default backend is native where the bundle has a library that passes here, else numpy.
+        The default precision is float32, or int8 for a native model where `build` found it as
+        accurate and faster.
         """
         bundle = Bundle.open(path)
-        if precision not in (None, "float32"):
-            raise InputError(f"{path} has no {precision} model; use precision float32")
-        if backend is None and backends.get("native").FILE in bundle.files:
+        known = precision is None or precision in PRECISIONS
+        if known and backend is None and backends.artifact("native") in bundle.files:
             try:
-                return cls(bundle, "native")
+                return cls(bundle, "native", precision)
             except (CheckFailed, InputError) as error:
                 warnings.warn(f"falling back on the numpy backend: {error}", stacklevel=2)
-        return cls(bundle, backend or "numpy")
+        return cls(bundle, backend or "numpy", precision)
 
     def predict(self, windows: ArrayLike) -> Floats:
         """Raw values [n, window_ticks, features] -> [n, outputs]. Threads may share this.

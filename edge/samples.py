@@ -40,7 +40,7 @@ class Samples:
 
     def to_bytes(self) -> bytes:
         per_window = {name: getattr(self, name) for name in _PER_WINDOW}
-        return pack({**vars(self.windows), **per_window, "names": self.names})
+        return pack({**vars(self.windows.trimmed()), **per_window, "names": self.names})
 
     @classmethod
     def from_bytes(cls, content: bytes, name: str = "holdout.npz") -> Samples:

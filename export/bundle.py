@@ -1,89 +1,99 @@
-"""Network to a bundle in which every artifact has run, and has matched the reference."""
+"""Network to bundle: every format, in float32 and int8."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from ..edge import Bundle, Manifest, Network, backends
 from ..edge.arrays import Floats, pack
-from ..edge.backends.native import host, library_file
-from ..edge.bundle import CHECK, NETWORK
-from ..edge.network import Scale, Select
-from . import emulate, libraries
-from .c import to_c
+from ..edge.backends.native import library_file
+from ..edge.bundle import CHECK, NETWORK, PRECISIONS, at_precision
+from ..edge.metrics import ccc
+from ..edge.network import Scale
+from ..edge.samples import Samples
+from . import c, libraries
+from .compact import compact, rest_at_zero, sources, without_gather
 from .onnx import to_onnx
+from .quantise import quantise, tolerance
 from .tflite import to_tflite
 
+INT8_CCC_DROP = 0.005
+_WORTHWHILE_CYCLES = 400  # a tenth of a microsecond; a smaller gain doesn't repay any rounding
 _CHECK_WINDOWS = 16
-_EMULATED_MULTIPLIES = 2e7  # about a second for each library
+# Gathering inputs takes ONNX Runtime and LiteRT about as long as this many multiply-adds.
+_GATHER_MULTIPLIES = {"float32": 40_000, "int8": 150_000}
 
 
 def make_bundle(
-    network: Network, manifest: Manifest, targets: Sequence[str] | None = None
+    network: Network,
+    manifest: Manifest,
+    calibration: Floats,
+    validation: Samples | None = None,
+    targets: Sequence[str] | None = None,
+    precisions: Sequence[str] = PRECISIONS,
 ) -> Bundle:
-    """Every format of a network, as it is given. Call `compact` before, and `verify` after."""
+    """Compact, quantise and write a network. Pass the result to `verify` before it is used.
+
+    `calibration` is windows of training players. With `validation`, int8 may become the default.
+    """
     targets = libraries.default_targets() if targets is None else targets
-    sources = to_c(network, manifest)
-    windows = made_up_windows(network, manifest)
+    models = {"float32": rest_at_zero(compact(network), calibration)}
+    windows = made_up_windows(models["float32"], manifest)
+    check = {"windows": windows, "outputs": network(windows).astype(np.float32)}
+    if "int8" in precisions:
+        models["int8"] = quantise(models["float32"], calibration)
+        check["int8_outputs"] = models["int8"](windows).astype(np.float32)
+        check["int8_tolerance"] = np.array(tolerance(models["int8"], windows))
+
+    files = {
+        CHECK: pack(check),
+        ".gitattributes": b"# Converted line ends would change the hashes.\n* -text\n",
+    }
+    cycles = {}
     with ThreadPoolExecutor() as pool:
-        compiled = pool.map(lambda target: libraries.compile_library(sources, target), targets)
-        files = {
-            NETWORK: network.to_bytes(),
-            CHECK: pack({"windows": windows, "outputs": network(windows).astype(np.float32)}),
-            backends.get("onnx").FILE: to_onnx(network),
-            backends.get("tflite").FILE: to_tflite(network),
-            **{f"c/{name}": content for name, content in sources.items()},
-            **dict(zip(map(library_file, targets), compiled, strict=True)),
-            ".gitattributes": b"# Converted line ends would change the hashes.\n* -text\n",
-        }
+        compiling = {}
+        for precision, model in models.items():
+            named = partial(at_precision, precision=precision)
+            for_c, plan = c.arrange(model, calibration)
+            cycles[precision], code = c.cycles(for_c, plan), c.to_c(for_c, manifest, plan)
+            laid_out = without_gather(model, _GATHER_MULTIPLIES[precision])
+            for target in targets:
+                library = pool.submit(libraries.compile_library, code, target, precision)
+                compiling[named(library_file(target))] = library
+            files |= {
+                named(NETWORK): model.to_bytes(),
+                backends.artifact("onnx", precision): to_onnx(laid_out),
+                backends.artifact("tflite", precision): to_tflite(laid_out),
+                named("c/affect.c"): code["affect.c"],
+                "c/affect.h": code["affect.h"],
+            }
+        files |= {name: library.result() for name, library in compiling.items()}
+
+    if validation and cycles["float32"] - cycles.get("int8", np.inf) > _WORTHWHILE_CYCLES:
+        real, whole = (ccc(validation.through(m), validation.labels) for m in models.values())
+        if real - whole <= INT8_CCC_DROP:
+            manifest = replace(manifest, native_precision="int8")
     return Bundle(manifest, files)
 
 
 def model_sizes(bundle: Bundle) -> dict[str, int]:
     """The bytes of each file that a game could run the model from."""
-    runnable = {backends.get(name).FILE for name in backends.NAMES}
     return {
         name: len(content)
         for name, content in bundle.files.items()
-        if name in runnable or name.startswith("lib/")
+        if name.startswith(("network.", "model.", "lib/"))
     }
 
 
 def made_up_windows(network: Network, manifest: Manifest) -> Floats:
     """Windows that range from close to the medians to beyond the training ranges."""
     medians = np.tile(manifest.framing.medians, network.window_ticks)
-    spans, sources = np.abs(medians) + 1, np.arange(len(medians))
-    for layer in network.front.layers:
-        if isinstance(layer, Select):
-            sources = sources[layer.indices]
-        elif isinstance(layer, Scale):
-            spans[sources] = 1 / np.where(layer.gain, layer.gain, 1)
+    spans, scale = np.abs(medians) + 1, network.front.layers[-1]
+    if isinstance(scale, Scale):
+        spans[sources(network)] = 1 / np.abs(np.where(scale.gain, scale.gain, 1))
     spread = np.geomspace(0.02, 1, _CHECK_WINDOWS)[:, None] * spans
     windows = np.random.default_rng(0).normal(medians, spread).astype(np.float32)
     return windows.reshape(-1, network.window_ticks, network.features)
-
-
-def verify(bundle: Bundle, reference: Network, windows: Floats | None = None) -> dict[str, float]:
-    """Run each artifact on the check windows and on `windows`. Return its largest error.
-
-    Raises CheckFailed if an error is beyond the tolerance.
-    """
-    made_up = backends.check_windows(bundle)[0]
-    windows = made_up if windows is None else np.concatenate([made_up, windows])
-    expected = reference(windows)
-    errors = {}
-    for backend in map(backends.get, backends.NAMES):
-        if backend.FILE in bundle.files:
-            run = backend.load(bundle)
-            errors[backend.FILE] = backends.check(backend.FILE, run, windows, expected)
-
-    multiplies = sum(layer.weight.size for layer in reference.dense) + windows[0].size
-    count = max(len(made_up), int(_EMULATED_MULTIPLIES / multiplies))
-    for target in emulate.CPUS:
-        if target != host() and (name := library_file(target)) in bundle.files:
-            found = emulate.run_library(
-                bundle.files[name], target, windows[:count], reference.outputs
-            )
-            errors[name] = backends.compare(name, found, expected[:count])
-    return errors

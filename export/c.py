@@ -1,17 +1,21 @@
 """Network to one C99 file and its header. No text from a log reaches either."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, assert_never
+from typing import Any
 
 import jinja2
 import numpy as np
 
-from ..edge import Manifest
-from ..edge.network import Dense, Network, Scale, Select
+from ..edge import InputError, Manifest
+from ..edge.arrays import Floats
+from ..edge.network import IntDense, Network, Scale, Select
+from . import encodings
+from .compact import sources, without_gather
+from .encodings import LINE, Encoding
 
-PAD = 16  # floats in the widest vector
-
+_CODE_BYTES = 6000
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
     undefined=jinja2.StrictUndefined,
@@ -27,77 +31,103 @@ def render(template: str, **values: Any) -> bytes:
 @dataclass(frozen=True)
 class _Constant:
     name: str
-    type: str
-    count: int
-    shape: str
-    aligned: bool
-    literals: str
+    array: Any
+
+    @property
+    def type(self) -> str:
+        return "float" if self.array.dtype.kind == "f" else f"{self.array.dtype.name}_t"
+
+    @property
+    def literals(self) -> str:
+        values, per_line = self.array.ravel().tolist(), 16 // min(self.array.itemsize, 3)
+        # Nine digits name a float32 exactly.
+        items = [f"{v:.8e}f" if v and self.type == "float" else str(int(v)) for v in values]
+        lines = (", ".join(items[i : i + per_line]) for i in range(0, len(items), per_line))
+        return "\n".join(f"        {line}," for line in lines)
 
 
-class _Program:
-    """The body of affect_predict: kernel calls that pass two buffers back and forth."""
-
-    def __init__(self) -> None:
-        self.constants: list[_Constant] = []
-        self.calls: list[str] = []
-        self.buffers: dict[str, int] = {}
-        self.result = "window"
-
-    def constant(self, name: str, array: Any, vectors: bool = True) -> str:
-        if vectors:
-            array = np.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, -array.shape[-1] % PAD)])
-        if array.dtype.kind == "f":
-            # Nine digits name a float32 exactly.
-            kind, items = "float", [f"{v:.8e}f" if v else "0" for v in array.ravel().tolist()]
-        else:
-            kind, items = f"{array.dtype.name}_t", list(map(str, array.ravel().tolist()))
-        step = 5 if kind == "float" else 12
-        lines = (", ".join(items[start : start + step]) for start in range(0, len(items), step))
-        literals = "\n".join(f"        {line}," for line in lines)
-        shape = "".join(f"[{size}]" for size in array.shape)
-        self.constants.append(_Constant(name, kind, array.size, shape, vectors, literals))
-        return f"model->{name}"
-
-    def call(self, kernel: str, width: int, *arguments: object, in_place: bool = False) -> None:
-        source = self.result
-        if source == "window" or not in_place:
-            self.result = "b" if source == "a" else "a"
-        self.buffers[self.result] = max(self.buffers.get(self.result, 0), width + -width % PAD)
-        self.calls.append(f"{kernel}({', '.join(map(str, (source, *arguments, self.result)))})")
+def plan(network: Network, windows: Floats) -> list[list[Encoding]]:
+    """The encodings of each Dense layer, given windows from training players."""
+    inputs = network.trace(windows)
+    return [
+        encodings.choose(layer.weight, float(np.mean(x != 0)))
+        for layer, x in zip(network.dense, inputs, strict=False)
+    ]
 
 
-def to_c(network: Network, manifest: Manifest) -> dict[str, bytes]:
-    """affect.c and affect.h."""
-    program = _Program()
+def cycles(network: Network, encoded: Sequence[Sequence[Encoding]]) -> float:
+    gathered = network.front.outputs if isinstance(network.layers[0], Select) else 0
+    return 1.2 * gathered + sum(part.cycles for parts in encoded for part in parts)
+
+
+def arrange(network: Network, windows: Floats) -> tuple[Network, list[list[Encoding]]]:
+    """The network, with or without its gather, and its plan. 1% of time is worth 4% of size."""
+
+    def cost(found: tuple[Network, list[list[Encoding]]]) -> float:
+        size = _CODE_BYTES + sum(part.bytes for parts in found[1] for part in parts)
+        return float(cycles(*found) * size**0.25)
+
+    layouts = dict.fromkeys([network, without_gather(network)])
+    return min(((layout, plan(layout, windows)) for layout in layouts), key=cost)
+
+
+def _lines(vector: Any) -> Any:
+    return np.pad(vector, (0, -len(vector) % LINE))
+
+
+def to_c(
+    network: Network, manifest: Manifest, encoded: Sequence[Sequence[Encoding]]
+) -> dict[str, bytes]:
+    """affect.c and affect.h, for a compact network and its `plan`."""
+    *selects, scale = network.front.layers
+    if not (isinstance(scale, Scale) and all(isinstance(layer, Select) for layer in selects)):
+        raise InputError("the C exporter needs a compact network that scales its inputs once")
+    picked = sources(network)
     medians = np.tile(np.array(manifest.framing.medians, np.float32), network.window_ticks)
-    filled = False
-    for index, (layer, inputs) in enumerate(zip(network.layers, network.widths(), strict=False)):
-        if not filled and not isinstance(layer, Select):
-            fallback = program.constant("medians", medians)
-            program.call("fill_missing", inputs, fallback, inputs, in_place=True)
-            filled = True
-        width = layer.width(inputs)
-        match layer:
-            case Select():
-                indices = program.constant(f"indices{index}", layer.indices.astype("u2"), False)
-                program.call("gather", width, indices, width)
-                medians = medians if filled else medians[layer.indices]
-            case Scale():
-                low = program.constant(f"low{index}", layer.low)
-                gain = program.constant(f"gain{index}", layer.gain)
-                program.call("scale", width, low, gain, width, in_place=True)
-            case Dense():
-                weight = program.constant(f"weight{index}", layer.weight)
-                bias = program.constant(f"bias{index}", layer.bias, vectors=False)
-                program.call("dense", width, weight, bias, inputs, width, layer.activation.upper())
-            case _:
-                assert_never(layer)
-    return {
-        "affect.c": render("affect.c.j2", shape=network.shape, pad=PAD, **vars(program)),
-        "affect.h": render(
-            "affect.h.j2",
-            framing=manifest.framing,
-            outputs=network.outputs,
-            simulated=manifest.simulated,
-        ),
-    }
+    arrays = {"medians": medians[picked], "low": scale.low, "gain": scale.gain}
+    period = next(
+        length
+        for length in range(LINE, len(picked) + LINE, LINE)
+        if all((array[length:] == array[:-length]).all() for array in arrays.values())
+    )
+    constants = [_Constant(name, _lines(array[:period])) for name, array in arrays.items()]
+    if selects:
+        constants.append(_Constant("picked", picked.astype(np.uint16)))
+
+    layers = []
+    for number, (layer, parts) in enumerate(zip(network.dense, encoded, strict=True), start=1):
+        calls, first = [], 0
+        for part in parts:
+            own = [
+                _Constant(f"{part.kernel}{number}_{name}", part.arrays[name])
+                for name in part.arrays
+            ]
+            constants += own
+            calls.append((part.kernel, [constant.name for constant in own], part.neurons, first))
+            first += part.neurons
+        constants.append(_Constant(f"bias{number}", _lines(layer.bias)))
+        layers.append(
+            {
+                "calls": calls,
+                "inputs": layer.weight.shape[1],
+                "outputs": len(layer.bias),
+                "step": f"{layer.step:.8e}f" if isinstance(layer, IntDense) else "1.0f",
+                "activation": layer.activation.upper(),
+            }
+        )
+    source = render(
+        "affect.c.j2",
+        network=network,
+        period=period,
+        gathers=bool(selects),
+        constants=constants,
+        layers=layers,
+        kernels={part.kernel for parts in encoded for part in parts},
+    )
+    header = render(
+        "affect.h.j2",
+        framing=manifest.framing,
+        outputs=network.outputs,
+        simulated=manifest.simulated,
+    )
+    return {"affect.c": source, "affect.h": header}

@@ -1,40 +1,56 @@
-"""The pass that makes pruning pay in every format: it deletes what can't affect the output."""
+"""The passes that make pruning pay in every format. Each keeps the network's function."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from ..edge.arrays import Ints
-from ..edge.network import Dense, Layer, Network, Scale, Select, activate
+from ..edge.arrays import Floats, Ints
+from ..edge.network import BLOCK, Dense, Layer, Network, Scale, Select, activate, in_blocks
 
 
 def compact(network: Network) -> Network:
-    """The same function, without dead neurons and unused inputs."""
+    """Without dead neurons and unused inputs. Where weights lie in blocks, blocks stay whole."""
     dense = list(network.dense)
+    blocky = any(map(_is_blocky, dense[:-1]))
     for index in range(len(dense) - 1):
         dense[index + 1] = _absorb_constants(dense[index], dense[index + 1])
     for index in range(len(dense) - 1, 0, -1):
-        used, before = _used(dense[index]), dense[index - 1]
+        used, before = _used(dense[index], BLOCK[0] if blocky else 1), dense[index - 1]
+        if not blocky:  # the sparse kernel works on 16 neurons at once, at the pace of the fullest
+            used = used[np.argsort(-np.count_nonzero(before.weight[used], axis=1), kind="stable")]
         dense[index] = replace(dense[index], weight=dense[index].weight[:, used])
         dense[index - 1] = replace(before, weight=before.weight[used], bias=before.bias[used])
 
-    sources = np.arange(network.widths()[0])  # where in the window each input comes from
-    for layer in network.front.layers:
-        if isinstance(layer, Select):
-            sources = sources[layer.indices]
-    used = _used(dense[0])
-    used = used[np.argsort(sources[used], kind="stable")]  # so that the window is read in order
+    used = _used(dense[0], BLOCK[1] if blocky else 1)
+    if not blocky:  # read the window in order
+        used = used[np.argsort(sources(network)[used], kind="stable")]
     dense[0] = replace(dense[0], weight=dense[0].weight[:, used])
 
     front: list[Layer] = []
     for layer in reversed(network.front.layers):
         if isinstance(layer, Scale):
-            front.insert(0, Scale(layer.low[used], layer.gain[used]))
+            front.insert(0, replace(layer, low=layer.low[used], gain=layer.gain[used]))
         elif isinstance(layer, Select):
             used = layer.indices[used]
     if not np.array_equal(used, np.arange(network.widths()[0])):
         front.insert(0, Select(used))
     return replace(network, layers=(*front, *dense))
+
+
+def sources(network: Network) -> Ints:
+    """Where in the flattened window each input of the first Dense layer comes from."""
+    found = np.arange(network.widths()[0])
+    for layer in network.front.layers:
+        if isinstance(layer, Select):
+            found = found[layer.indices]
+    return found
+
+
+def _is_blocky(layer: Dense) -> bool:
+    """Whether some blocks are empty, and the others all but full."""
+    counts = in_blocks(layer.weight != 0).sum(axis=(2, 3))
+    sizes = in_blocks(np.ones(layer.weight.shape, bool)).sum(axis=(2, 3))
+    return bool(not counts.all() and counts.sum() > 0.95 * sizes[counts > 0].sum())
 
 
 def _absorb_constants(layer: Dense, following: Dense) -> Dense:
@@ -45,7 +61,48 @@ def _absorb_constants(layer: Dense, following: Dense) -> Dense:
     return replace(following, weight=following.weight * ~constant, bias=bias)
 
 
-def _used(layer: Dense) -> Ints:
-    """The inputs that the layer reads. At least one, because no runtime takes an empty tensor."""
-    used = np.flatnonzero(layer.weight.any(axis=0))
+def _used(layer: Dense, group: int) -> Ints:
+    """The inputs that the layer reads, in whole groups. At least one: no tensor may be empty."""
+    read = layer.weight.any(axis=0)
+    groups = np.arange(layer.weight.shape[1]) // group
+    used = np.flatnonzero(np.isin(groups, groups[read]))
     return used if len(used) else np.zeros(1, np.intp)
+
+
+def without_gather(network: Network, most: float = np.inf) -> Network:
+    """Multiply a compact network's unused inputs by zero, if that adds at most `most` weights."""
+    select, scale = network.layers[:2]
+    if not (isinstance(select, Select) and isinstance(scale, Scale)):
+        return network
+    inputs, (first, *rest) = network.widths()[0], network.dense
+    if (inputs - len(select.indices)) * len(first.bias) > most:
+        return network
+
+    def spread(values: Floats) -> Floats:
+        wide = np.zeros((*values.shape[:-1], inputs), values.dtype)
+        wide[..., select.indices] = values
+        return wide
+
+    scale = replace(scale, low=spread(scale.low), gain=spread(scale.gain))
+    return replace(network, layers=(scale, replace(first, weight=spread(first.weight)), *rest))
+
+
+def rest_at_zero(network: Network, windows: Floats) -> Network:
+    """Turn over the inputs that usually sit at their maximum, since kernels skip zeros."""
+    *before, scale = network.front.layers
+    first, *rest = network.dense
+    if not isinstance(scale, Scale):
+        return network
+    x = network.front(windows, np.float32)
+    gain = np.where(scale.gain, scale.gain, 1).astype(np.float64)
+    high = (scale.low + 1 / gain).astype(np.float32)
+    exact = np.abs((high.astype(np.float64) - scale.low) * gain - 1) < 1e-6
+    # A feature's ticks all turn together, so that its constants can be stored once.
+    feature = sources(network) % network.features
+    lead = np.bincount(feature, (x > 1 - 1e-6).sum(axis=0) - (x == 0).sum(axis=0))
+    turn = exact & (lead[feature] > 0)
+    sign = np.where(turn, -1, 1)
+    scale = Scale(np.where(turn, high, scale.low), scale.gain * sign)
+    bias = first.bias + first.weight[:, turn].sum(axis=1, dtype=np.float64)
+    first = replace(first, weight=first.weight * sign, bias=bias)
+    return replace(network, layers=(*before, scale, first, *rest))

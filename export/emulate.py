@@ -1,6 +1,8 @@
 """Runs an ARM library's own machine code on an emulated CPU, so that any host can verify it."""
 
 import io
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,9 +17,9 @@ _STACK_BYTES = 1 << 20
 _PAGE = 1 << 16
 
 
-def _cortex_a53() -> tuple[Any, list[int]]:
+def _arm64(model: int) -> tuple[Any, list[int]]:
     cpu = unicorn.Uc(unicorn.UC_ARCH_ARM64, unicorn.UC_MODE_ARM)
-    cpu.ctl_set_cpu_model(arm64_const.UC_CPU_ARM64_A53)
+    cpu.ctl_set_cpu_model(model)
     names = ("X0", "X1", "X2", "SP", "LR")
     return cpu, [getattr(arm64_const, f"UC_ARM64_REG_{name}") for name in names]
 
@@ -30,11 +32,19 @@ def _cortex_a7() -> tuple[Any, list[int]]:
     return cpu, [getattr(arm_const, f"UC_ARM_REG_{name}") for name in names]
 
 
-# The oldest CPU that each library is for. Its registers: three arguments, stack, return address.
-CPUS = {"linux-aarch64": _cortex_a53, "linux-armv7": _cortex_a7}
+Cpu = Callable[[], tuple[Any, list[int]]]  # and its registers: three arguments, stack, return
+
+# A CPU for each variant in each library, starting with the oldest that it is meant for.
+CPUS: dict[str, list[Cpu]] = {
+    "linux-aarch64": [
+        partial(_arm64, arm64_const.UC_CPU_ARM64_A53),
+        partial(_arm64, arm64_const.UC_CPU_ARM64_MAX),
+    ],
+    "linux-armv7": [_cortex_a7],
+}
 
 
-def run_library(library: bytes, target: str, windows: Floats, outputs: int) -> Floats:
+def run_library(library: bytes, outputs: int, make_cpu: Cpu, windows: Floats) -> Floats:
     """Call affect_predict_many. The library imports nothing, so loading it is copying it."""
     elf: Any = ELFFile(io.BytesIO(library))
     segments = list(elf.iter_segments("PT_LOAD"))
@@ -50,7 +60,7 @@ def run_library(library: bytes, target: str, windows: Floats, outputs: int) -> F
     result_at = after(source_at, len(source))
     top = after(result_at, result_bytes) + _STACK_BYTES
 
-    cpu, registers = CPUS[target]()
+    cpu, registers = make_cpu()
     cpu.mem_map(base, top - base + _PAGE)
     for segment in segments:
         cpu.mem_write(base + segment["p_vaddr"], segment.data())
@@ -61,5 +71,5 @@ def run_library(library: bytes, target: str, windows: Floats, outputs: int) -> F
     try:
         cpu.emu_start(base + symbol["st_value"], until=top)
     except unicorn.UcError as error:
-        raise CheckFailed(f"the library for {target} crashed under emulation: {error}") from error
+        raise CheckFailed(f"an ARM library crashed under emulation: {error}") from error
     return np.frombuffer(cpu.mem_read(result_at, result_bytes), np.float32).reshape(-1, outputs)

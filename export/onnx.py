@@ -1,11 +1,11 @@
-"""Network to ONNX: dense float32, in operators that game engines' runtimes accept."""
+"""Network to ONNX: dense, and in float32 only operators that game engines accept."""
 
 from typing import Any, assert_never
 
 import numpy as np
 from onnx import TensorProto, checker, helper, numpy_helper
 
-from ..edge.network import Activation, Dense, Network, Scale, Select
+from ..edge.network import LEVELS, Activation, Dense, IntDense, IntScale, Network, Scale, Select
 
 OPSET = 15  # the newest that Unity Sentis reads
 IR_VERSION = 8
@@ -15,13 +15,18 @@ def to_onnx(network: Network) -> bytes:
     nodes: list[Any] = []
     constants: list[Any] = []
 
-    def apply(operator: str, *arrays: Any, **attributes: Any) -> None:
-        """Feed the last result, and these constants, to an operator."""
-        inputs = [nodes[-1].output[0] if nodes else "windows"]
-        for array in arrays:
-            inputs.append(f"c{len(constants)}")
-            constants.append(numpy_helper.from_array(np.asarray(array), inputs[-1]))
-        nodes.append(helper.make_node(operator, inputs, [f"x{len(nodes)}"], **attributes))
+    result = "windows"
+
+    def constant(array: Any) -> str:
+        constants.append(numpy_helper.from_array(np.asarray(array), f"c{len(constants)}"))
+        return f"c{len(constants) - 1}"
+
+    def apply(operator: str, *operands: Any, **attributes: Any) -> None:
+        """Feed the last result, and these arrays or named values, to an operator."""
+        nonlocal result
+        inputs = [result, *(x if isinstance(x, str) else constant(x) for x in operands)]
+        result = f"x{len(nodes)}"
+        nodes.append(helper.make_node(operator, inputs, [result], **attributes))
 
     def activate(activation: Activation) -> None:
         if activation == "relu":
@@ -29,6 +34,13 @@ def to_onnx(network: Network) -> bytes:
         elif activation == "unit":
             apply("Clip", np.float32(0), np.float32(1))
 
+    def dequantised(array: Any, step: float) -> str:
+        """ONNX Runtime fuses these with the Gemm that reads them."""
+        names = [constant(array), constant(np.float32(step)), constant(array.dtype.type(0))]
+        nodes.append(helper.make_node("DequantizeLinear", names, [f"x{len(nodes)}"]))
+        return f"x{len(nodes) - 1}"
+
+    whole = (np.float32(1), np.uint8(0))  # the scale and zero point of every int8 activation
     apply("Reshape", np.array([-1, network.widths()[0]], np.int64))
     for layer in network.layers:
         match layer:
@@ -37,8 +49,23 @@ def to_onnx(network: Network) -> bytes:
             case Scale():
                 apply("Sub", layer.low)
                 apply("Mul", layer.gain)
-                activate("unit")
+                if isinstance(layer, IntScale):
+                    apply("Clip", np.float32(0), np.float32(LEVELS))
+                    apply("QuantizeLinear", *whole)
+                else:
+                    activate("unit")
+            case IntDense(activation="relu"):
+                apply("DequantizeLinear", *whole)
+                operands = (
+                    dequantised(array, layer.step) for array in (layer.weight.T, layer.bias)
+                )
+                apply("Gemm", *operands)
+                apply("QuantizeLinear", *whole)
+                apply("Clip", np.uint8(0), np.uint8(LEVELS))
             case Dense():
+                if isinstance(layer, IntDense):
+                    apply("DequantizeLinear", *whole)
+                    layer = layer.as_real()
                 apply("Gemm", layer.weight, layer.bias, transB=1)
                 activate(layer.activation)
             case _:

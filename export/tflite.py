@@ -6,15 +6,23 @@ import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from ..edge.network import Activation, Dense, Network, Scale, Select
+from ..edge.arrays import Floats
+from ..edge.network import Activation, Dense, IntDense, IntScale, Network, Scale, Select, in_blocks
 
 _FUSED = schema.ActivationFunctionType
+_SPARSE_OVERHEAD = 512  # bytes: a DENSIFY operator, its tensor, and the description of the layout
 
 
 def _make(kind: Any, **fields: Any) -> Any:
     made = kind()
     vars(made).update(fields)
     return made
+
+
+def _integers(kind: str, step: float) -> dict[str, Any]:
+    """One scale for the whole tensor. tflite-runtime misreads some per-channel ones, silently."""
+    steps = _make(schema.QuantizationParametersT, scale=[step], zeroPoint=[0])
+    return {"type": getattr(schema.TensorType, kind), "quantization": steps}
 
 
 class _AlignedBuffer(schema.BufferT):  # type: ignore[misc]
@@ -34,38 +42,43 @@ class _Graph:
         self.tensors: list[Any] = []
         self.operators: list[Any] = []
         self.codes: list[int] = []
-        self.last = self._tensor(shape, name="windows")
+        self.last = self.tensor(shape, name="windows")
 
-    def _tensor(self, shape: Any, **fields: Any) -> int:
+    def tensor(self, shape: Any, **fields: Any) -> int:
         self.tensors.append(_make(schema.TensorT, shape=list(shape), **fields))
         return len(self.tensors) - 1
 
-    def _constant(self, array: Any) -> int:
+    def constant(self, array: Any, shape: Any = None, **fields: Any) -> int:
         self.buffers.append(_make(_AlignedBuffer, data=np.frombuffer(array.tobytes(), np.uint8)))
-        kind = getattr(schema.TensorType, array.dtype.name.upper())
-        return self._tensor(array.shape, type=kind, buffer=len(self.buffers) - 1)
+        fields = {"type": getattr(schema.TensorType, array.dtype.name.upper()), **fields}
+        return self.tensor(shape or array.shape, buffer=len(self.buffers) - 1, **fields)
 
-    def apply(self, operator: str, width: int, *constants: Any, **options: Any) -> None:
-        code = getattr(schema.BuiltinOperator, operator)
+    def operator(self, name: str, inputs: list[int], output: int, **options: Any) -> int:
+        code = getattr(schema.BuiltinOperator, name)
         if code not in self.codes:
             self.codes.append(code)
-        inputs = [self.last, *map(self._constant, constants)]
-        self.last = self._tensor([1, width])
         made = _make(
-            schema.OperatorT, opcodeIndex=self.codes.index(code), inputs=inputs, outputs=[self.last]
+            schema.OperatorT, opcodeIndex=self.codes.index(code), inputs=inputs, outputs=[output]
         )
         if options:
-            name = operator.title().replace("_", "") + "Options"
-            made.builtinOptionsType = getattr(schema.BuiltinOptions, name)
-            made.builtinOptions = _make(getattr(schema, f"{name}T"), **options)
+            kind = name.title().replace("_", "") + "Options"
+            made.builtinOptionsType = getattr(schema.BuiltinOptions, kind)
+            made.builtinOptions = _make(getattr(schema, f"{kind}T"), **options)
         self.operators.append(made)
+        return output
+
+    def apply(
+        self, name: str, width: int, *operands: int, int8: bool = False, **options: Any
+    ) -> None:
+        output = self.tensor([1, width], **(_integers("INT8", 1.0) if int8 else {}))
+        self.last = self.operator(name, [self.last, *operands], output, **options)
 
     def apply_activated(
-        self, operator: str, width: int, activation: Activation, *constants: Any
+        self, name: str, width: int, activation: Activation, *operands: int, int8: bool = False
     ) -> None:
         # There is no fused clip to 0..1, but a clip to -1..1 and a ReLU make one.
         fused = {"linear": _FUSED.NONE, "relu": _FUSED.RELU, "unit": _FUSED.RELU_N1_TO_1}
-        self.apply(operator, width, *constants, fusedActivationFunction=fused[activation])
+        self.apply(name, width, *operands, int8=int8, fusedActivationFunction=fused[activation])
         if activation == "unit":
             self.apply("RELU", width)
 
@@ -90,21 +103,72 @@ class _Graph:
         return bytes(builder.Output())
 
 
+def _sparse(weight: Floats, run: int) -> tuple[int, Floats, Any]:
+    """Compressed rows of 1 x `run` blocks: their bytes, their values, and their description."""
+    blocks = in_blocks(weight, (1, run))[:, :, 0]
+    used = blocks.any(axis=2)
+    kind, size = ("Uint8Vector", 1) if used.shape[1] <= 256 else ("Uint16Vector", 2)
+    compressed = _make(
+        schema.DimensionMetadataT,
+        format=schema.DimensionType.SPARSE_CSR,
+        arraySegmentsType=schema.SparseIndexVector.Int32Vector,
+        arraySegments=_make(schema.Int32VectorT, values=[0, *used.sum(axis=1).cumsum().tolist()]),
+        arrayIndicesType=getattr(schema.SparseIndexVector, kind),
+        arrayIndices=_make(
+            getattr(schema, f"{kind}T"), values=used.nonzero()[1].astype(f"u{size}")
+        ),
+    )
+    rows, within = (_make(schema.DimensionMetadataT, denseSize=n) for n in (len(weight), run))
+    dimensions = [rows, compressed, within] if run > 1 else [rows, compressed]
+    layout = _make(
+        schema.SparsityParametersT,
+        traversalOrder=list(range(len(dimensions))),
+        blockMap=[1] if run > 1 else None,
+        dimMetadata=dimensions,
+    )
+    values = blocks[used]
+    return values.nbytes + size * len(values) + 4 * len(weight), values, layout
+
+
+def _float_weights(graph: _Graph, weight: Floats) -> int:
+    """Sparse in the file where that is smaller. It is expanded at load, and so runs as fast.
+
+    int8 weights stay dense: XNNPACK can't expand them, and the sparse kernel is the slower one.
+    """
+    layouts = (_sparse(weight, run) for run in (1, 4) if weight.shape[1] % run == 0)
+    size, values, layout = min(layouts, key=lambda found: found[0])
+    if not len(values) or size + _SPARSE_OVERHEAD >= weight.nbytes:
+        return graph.constant(weight)
+    packed = graph.constant(values, weight.shape, sparsity=layout)
+    return graph.operator("DENSIFY", [packed], graph.tensor(weight.shape))
+
+
 def to_tflite(network: Network) -> bytes:
     inputs, *widths = network.widths()
     graph = _Graph([1, network.window_ticks, network.features])
-    graph.apply("RESHAPE", inputs, np.array([1, inputs], np.int32))
+    constant = graph.constant
+    graph.apply("RESHAPE", inputs, constant(np.array([1, inputs], np.int32)))
     for layer, width in zip(network.layers, widths, strict=True):
         match layer:
             case Select():
-                graph.apply("GATHER", width, layer.indices, axis=1)
+                graph.apply("GATHER", width, constant(layer.indices), axis=1)
             case Scale():
-                graph.apply_activated("SUB", width, "linear", layer.low)
-                graph.apply_activated("MUL", width, "unit", layer.gain)
+                graph.apply_activated("SUB", width, "linear", constant(layer.low))
+                if isinstance(layer, IntScale):
+                    graph.apply_activated("MUL", width, "relu", constant(layer.gain))
+                    graph.apply("QUANTIZE", width, int8=True)
+                else:
+                    graph.apply_activated("MUL", width, "unit", constant(layer.gain))
+            case IntDense(activation="relu"):
+                weight = constant(layer.weight, **_integers("INT8", layer.step))
+                bias = constant(layer.bias, **_integers("INT32", layer.step))
+                graph.apply_activated("FULLY_CONNECTED", width, "relu", weight, bias, int8=True)
             case Dense():
-                graph.apply_activated(
-                    "FULLY_CONNECTED", width, layer.activation, layer.weight, layer.bias
-                )
+                if isinstance(layer, IntDense):  # the output layer: int8 would round the scores
+                    graph.apply("DEQUANTIZE", layer.weight.shape[1])
+                    layer = layer.as_real()
+                operands = _float_weights(graph, layer.weight), constant(layer.bias)
+                graph.apply_activated("FULLY_CONNECTED", width, layer.activation, *operands)
             case _:
                 assert_never(layer)
     return graph.to_bytes()

@@ -16,7 +16,7 @@ from ..benchmarks import tables
 from ..benchmarks.harness import FRAMES_PER_SECOND
 from ..benchmarks.measure import PACED_FRAMES
 from ..edge import CheckFailed, InputError, Predictor, backends
-from ..edge.bundle import MANIFEST, Bundle
+from ..edge.bundle import MANIFEST, PRECISIONS, Bundle
 from ..train.datasets import DATA_SETS, SIMULATED
 from . import describe, job, replay
 from .config import Config, flag, read_options
@@ -137,7 +137,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, Any]]:
         about = "leave latency and memory unmeasured"
         command.add_argument("--no-bench", dest="bench", action="store_false", help=about)
     predict.add_argument("--backend", choices=backends.NAMES, help="[native, else numpy]")
-    predict.add_argument("--precision", help="of the artifact to run [float32]")
+    predict.add_argument("--precision", choices=PRECISIONS, help="[the bundle's default]")
     bench.add_argument("--target", choices=["host"], default="host", help="where to measure")
     about = f"paced calls, at {FRAMES_PER_SECOND} a second [{PACED_FRAMES}]"
     bench.add_argument("--frames", type=int, default=PACED_FRAMES, metavar="N", help=about)

@@ -56,7 +56,7 @@ def _option(step: str, parse: Parse, metavar: str, about: str, default: Any = No
     )
 
 
-_PRUNERS = ("none", "cp-g", "cp-l", "np-in", "cp-vr", "np-vr")
+_PRUNERS = ("none", "cp-g", "cp-l", "np-in", "cp-vr", "bp-vr", "np-vr")
 _UNITS = _number(1, defaults.MAX_UNITS, int)
 
 
@@ -99,7 +99,11 @@ class Config:
         "prune", _number(0, 0.9999), "SHARE", "of weights to remove; else chosen for you"
     )
     variance_weight: float = _option(
-        "prune", _number(-1e3, 1e3), "LAMBDA", "in cp-vr's score", defaults.VARIANCE_WEIGHT
+        "prune",
+        _number(-1e3, 1e3),
+        "LAMBDA",
+        "in the score of cp-vr and bp-vr",
+        defaults.VARIANCE_WEIGHT,
     )
     max_ccc_drop: float | None = _option(
         "prune", _number(-2, 2), "CCC", "the most that pruning may cost on validation players"

@@ -46,7 +46,8 @@ def bundle_summary(path: Path) -> str:
     parts = [
         *([SIMULATED] if bundle.manifest.simulated else []),
         f"Predicts {', '.join(map(repr, bundle.manifest.outputs))} from {framing.window_ticks} "
-        f"tick(s) of {framing.tick_seconds:g} s. Every file matches its hash.",
+        f"tick(s) of {framing.tick_seconds:g} s. Every file matches its hash.\n"
+        f"The native backend runs {bundle.manifest.native_precision} unless told otherwise.",
         tables.as_text([["feature", "over a tick", "median"], *features]),
         tables.as_text([["file", "bytes"], *files]),
     ]

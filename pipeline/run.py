@@ -15,6 +15,7 @@ from .config import Config
 from .folder import RESULTS, TOOL
 
 HOLDOUT = "holdout.npz"
+_SAMPLES = ("calibration", "validation", "holdout")
 
 
 @dataclass(frozen=True)
@@ -22,8 +23,10 @@ class Run:
     config: Config
     manifest: Manifest
     results: Results
-    holdout: Samples  # the test players
     networks: dict[str, Network]  # "dense", and "pruned" where there is one
+    calibration: Samples  # some of the training players' windows
+    validation: Samples
+    holdout: Samples  # the test players
     bundle: Bundle | None = None
     report: bytes | None = None
 
@@ -32,7 +35,8 @@ class Run:
         return self.networks.get("pruned", self.networks["dense"])
 
     def contents(self) -> dict[str, bytes]:
-        files = {"config.toml": self.config.to_toml(), HOLDOUT: self.holdout.to_bytes()}
+        files = {"config.toml": self.config.to_toml()}
+        files |= {f"{name}.npz": getattr(self, name).to_bytes() for name in _SAMPLES}
         files |= {f"{name}.npz": network.to_bytes() for name, network in self.networks.items()}
         if self.bundle:
             files |= {f"bundle/{name}": data for name, data in self.bundle.contents().items()}
@@ -59,16 +63,19 @@ class Run:
         try:
             content = json.loads((folder / RESULTS).read_bytes())
             check_format(content["format"], folder)
-            hashes = content["files"]
-            holdout = Samples.from_bytes(read_verified(folder, HOLDOUT, hashes[HOLDOUT]))
+
+            def read(name: str) -> bytes:
+                return read_verified(folder, f"{name}.npz", content["files"][f"{name}.npz"])
+
+            samples = {name: Samples.from_bytes(read(name)) for name in _SAMPLES}
             networks = {
-                name: Network.from_bytes(read_verified(folder, file, hashes[file]), file)
+                name: Network.from_bytes(read(name))
                 for name in ("dense", "pruned")
                 if name in content["accuracy"]
-                for file in [f"{name}.npz"]
             }
             config, manifest = Config(**content["config"]), Manifest.from_json(content["manifest"])
-            return cls(config, manifest, Results.from_json(content), holdout, networks)
+            results = Results.from_json(content)
+            return cls(config, manifest, results, networks, **samples, bundle=None, report=None)
         except InputError:
             raise
         except (AttributeError, KeyError, TypeError, ValueError) as error:

@@ -9,9 +9,12 @@ from pathlib import Path
 from ..benchmarks import measure as measuring
 from ..benchmarks.results import Accuracy, Results
 from ..edge import Bundle, InputError, Manifest, Network
-from ..export.bundle import make_bundle, model_sizes, verify
+from ..edge.bundle import NETWORK, at_precision
+from ..edge.samples import Samples
+from ..export.bundle import make_bundle, model_sizes
 from ..export.compact import compact
 from ..export.libraries import host_targets
+from ..export.verify import verify
 from ..train import baselines, datasets, defaults
 from ..train.choose import Budget, choose
 from ..train.data import Data, prepare
@@ -47,8 +50,8 @@ def read(config: Config) -> Data:
     return data
 
 
-def _accuracy(network: Network, data: Data) -> Accuracy:
-    return Accuracy.of(lambda samples: samples.through(network), data.validation, data.test)
+def _accuracy(network: Network, validation: Samples, test: Samples) -> Accuracy:
+    return Accuracy.of(lambda samples: samples.through(network), validation, test)
 
 
 def train(config: Config, data: Data) -> Run:
@@ -59,7 +62,7 @@ def train(config: Config, data: Data) -> Run:
     accuracy = {
         "clock": Accuracy.of(baselines.clock(data), data.validation, data.test),
         "ridge": Accuracy.of(baselines.ridge(data), data.validation, data.test),
-        "dense": _accuracy(dense, data),
+        "dense": _accuracy(dense, data.validation, data.test),
     }
     results = Results(
         simulated=data.simulated,
@@ -70,7 +73,13 @@ def train(config: Config, data: Data) -> Run:
         accuracy=accuracy,
     )
     manifest = Manifest(data.framing, (data.output,), asdict(config.log_options), data.simulated)
-    return Run(config.anchored(), manifest, results, data.test, {"dense": dense})
+    calibration, validation = (
+        data.train.at_most(defaults.CALIBRATION_WINDOWS),
+        data.validation.at_most(32_768),
+    )
+    return Run(
+        config.anchored(), manifest, results, {"dense": dense}, calibration, validation, data.test
+    )
 
 
 def prune(run: Run, data: Data) -> Run:
@@ -81,7 +90,12 @@ def prune(run: Run, data: Data) -> Run:
     cut = pruners.prepare(config.pruner, dense, data, config.seed, config.variance_weight)
 
     def kilobytes(network: Network) -> float:
-        return max(model_sizes(make_bundle(network, run.manifest)).values()) / 1000
+        return (
+            max(
+                model_sizes(make_bundle(network, run.manifest, run.calibration.windows[:])).values()
+            )
+            / 1000
+        )
 
     pruned, chosen, candidates = choose(
         dense,
@@ -95,7 +109,7 @@ def prune(run: Run, data: Data) -> Run:
         return replace(run, results=results, networks={"dense": dense})
     results = replace(
         results,
-        accuracy={**results.accuracy, "pruned": _accuracy(pruned, data)},
+        accuracy={**results.accuracy, "pruned": _accuracy(pruned, data.validation, data.test)},
         pruner=config.pruner,
         chosen=chosen,
         candidates=candidates,
@@ -106,9 +120,13 @@ def prune(run: Run, data: Data) -> Run:
 
 def export(run: Run) -> Run:
     log.info("exporting ONNX, TFLite and C, and running each against the reference")
-    bundle = make_bundle(compact(run.shipped), run.manifest)
+    bundle = make_bundle(run.shipped, run.manifest, run.calibration.windows[:], run.validation)
     parity = verify(bundle, run.shipped, run.holdout.at_most(256).windows[:])
-    results = replace(run.results, parity=parity, machine=None, rows=[], dense_rows=[])
+    int8 = Network.from_bytes(bundle.read(at_precision(NETWORK, "int8")))
+    accuracy = {**run.results.accuracy, "int8": _accuracy(int8, run.validation, run.holdout)}
+    results = replace(
+        run.results, accuracy=accuracy, parity=parity, machine=None, rows=[], dense_rows=[]
+    )
     return replace(run, results=results, bundle=bundle)
 
 
@@ -124,7 +142,13 @@ def measure(run: Run) -> Run:
     shipped = rows(run.bundle, measuring.PACED_FRAMES)
     results = replace(run.results, machine=measuring.machine(), rows=shipped)
     if "pruned" in run.networks:
-        dense = make_bundle(compact(run.networks["dense"]), run.manifest, host_targets())
+        dense = make_bundle(
+            run.networks["dense"],
+            run.manifest,
+            run.calibration.windows[:],
+            targets=host_targets(),
+            precisions=["float32"],
+        )
         results = replace(results, dense_rows=rows(dense, frames=0))
     return replace(run, results=results)
 
@@ -132,6 +156,8 @@ def measure(run: Run) -> Run:
 def report(run: Run) -> Run:
     from ..benchmarks.report import report as page
 
+    assert run.bundle
     return replace(
-        run, report=page(run.results, run.manifest, run.networks, run.holdout, run.config.seed)
+        run,
+        report=page(run.results, run.bundle.manifest, run.networks, run.holdout, run.config.seed),
     )

@@ -13,6 +13,7 @@ import pytest
 
 from affectedge.edge import Framing, Manifest, Network
 from affectedge.edge.network import Dense, Scale, Select
+from affectedge.export.bundle import make_bundle
 from affectedge.pipeline.folder import write_files
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -29,7 +30,9 @@ def needs(*programs):
     return unless(all(map(shutil.which, programs)), ", ".join(programs))
 
 
-def random_network(seed=0, ticks=3, features=5, hidden=(7,), outputs=1, sparsity=0.0, select=False):
+def random_network(
+    seed=0, ticks=3, features=5, hidden=(7,), outputs=1, sparsity=0.0, select=False, block=(1, 1)
+):
     """Raw features whose scales differ by thousands, as a game's do."""
     rng = np.random.default_rng(seed)
     span = np.tile(10 ** rng.uniform(-2, 3, features), ticks)
@@ -43,7 +46,7 @@ def random_network(seed=0, ticks=3, features=5, hidden=(7,), outputs=1, sparsity
     widths = [len(keep), *hidden, outputs]
     for index, (before, after) in enumerate(pairwise(widths)):
         weight = rng.normal(0, (max(1, before * (1 - sparsity))) ** -0.5, (after, before))
-        weight *= rng.random(weight.shape) >= sparsity
+        weight *= np.kron(rng.random(weight.shape) >= sparsity, np.ones(block))[:after, :before]
         activation = "relu" if index < len(hidden) else "linear"
         layers.append(Dense(weight, rng.normal(0.1, 0.2, after), activation))
     names = tuple(f"f{index}" for index in range(features))
@@ -52,6 +55,11 @@ def random_network(seed=0, ticks=3, features=5, hidden=(7,), outputs=1, sparsity
     manifest = Manifest(framing, tuple(f"out{i}" for i in range(outputs)), {"events": []}, False)
     windows = (low + span * rng.uniform(-0.3, 1.3, (40, len(low)))).astype(np.float32)
     return Network(ticks, features, tuple(layers)), manifest, windows.reshape(-1, ticks, features)
+
+
+def bundle_of(case, **options):
+    network, manifest, windows = case
+    return make_bundle(network, manifest, windows, **options)
 
 
 def save(bundle, folder):
@@ -89,3 +97,18 @@ def assert_refused(result, *words, status=2):
     assert result.stderr.endswith(line + "\n")
     for word in words:
         assert word in line
+
+
+def in_whole_numbers(network, windows):
+    """An int8 network's outputs, from int32 sums."""
+    x = windows.reshape(len(windows), -1)
+    *selects, scale = network.front.layers
+    for select in selects:
+        x = x[:, select.indices]
+    with np.errstate(over="ignore"):
+        real = (x - scale.low) * scale.gain
+    for layer in network.dense:
+        levels = np.rint(real.clip(0, 127)).astype(np.int32)
+        sums = levels @ layer.weight.T.astype(np.int32) + layer.bias
+        real = sums.astype(np.float32) * np.float32(layer.step)
+    return real

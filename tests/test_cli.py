@@ -16,6 +16,8 @@ from affectedge.edge.metrics import ccc
 from affectedge.edge.samples import Samples
 from helpers import QUICK, assert_refused, python, read_rows, snapshot, write_rows
 
+ARTIFACTS = [(name, precision) for name in backends.NAMES for precision in ("float32", "int8")]
+
 
 def results(run):
     return json.loads((run / "results.json").read_text())
@@ -35,10 +37,11 @@ def test_demo_does_the_whole_job_and_says_it_is_simulated(affectedge, tmp_path):
     found = results(out)
     assert found["simulated"]
     assert found["accuracy"]["pruned"]["ccc"] > 0.6 > found["accuracy"]["clock"]["ccc"]
+    assert found["accuracy"]["int8"]["ccc"] > found["accuracy"]["pruned"]["ccc"] - 0.005
     assert np.ptp(found["accuracy"]["pruned"]["by_player"]) > 0.05
     assert found["weights_removed"] > 0.95
-    assert [row["backend"] for row in found["rows"]] == list(backends.NAMES)
-    for row, dense in zip(found["rows"], found["dense_rows"], strict=True):
+    assert [(row["backend"], row["precision"]) for row in found["rows"]] == ARTIFACTS
+    for row, dense in zip(found["rows"][::2], found["dense_rows"], strict=True):
         assert row["bytes"] < dense["bytes"] / 4
         assert dense["ccc"] == pytest.approx(found["accuracy"]["dense"]["ccc"], abs=1e-5)
 
@@ -91,12 +94,15 @@ def test_predict_push_and_the_holdout_agree(affectedge, run, playtest, tmp_path,
 def test_bench_measures_each_artifact(affectedge, run):
     rows = json.loads(affectedge("bench", run, "--json", "--frames", 3).stdout)["rows"]
     holdout = Samples.from_bytes((run / "holdout.npz").read_bytes())
-    assert [row["backend"] for row in rows] == list(backends.NAMES)
+    assert [(row["backend"], row["precision"]) for row in rows] == ARTIFACTS
     for row in rows:
-        model = Predictor.load(run, row["backend"])
+        model = Predictor.load(run, row["backend"], row["precision"])
         assert row["ccc"] == ccc(holdout.through(model.predict), holdout.labels)
-        assert row["bytes"] == (run / "bundle" / backends.get(row["backend"]).FILE).stat().st_size
-        assert (row["target"], row["precision"], row["instructions"]) == ("host", "float32", None)
+        assert (
+            row["bytes"]
+            == (run / "bundle" / backends.artifact(row["backend"], row["precision"])).stat().st_size
+        )
+        assert (row["target"], row["instructions"]) == ("host", None)
         assert 0 < row["latency_p50_us"] <= row["latency_p99_us"]
         assert 0 < row["paced_p50_us"] <= row["paced_p99_us"]
         assert 10_000 < row["peak_rss_kb"] < 150_000  # this process, with torch, is far above it
@@ -156,7 +162,7 @@ def test_the_order_of_columns_changes_only_the_manifests_order(affectedge, run, 
     np.testing.assert_allclose(a, b, atol=1e-5)
 
 
-@pytest.mark.parametrize("pruner", ["none", "cp-g", "cp-l", "np-in", "cp-vr"])
+@pytest.mark.parametrize("pruner", ["none", "cp-g", "cp-l", "np-in", "cp-vr", "bp-vr"])
 def test_every_pruner_ships(affectedge, playtest, tmp_path, pruner):
     options = ("--pruner", pruner, *(() if pruner == "none" else ("--sparsity", 0.8)))
     done = affectedge("build", playtest, "--out", tmp_path, "--recipe", "paper", *options, *QUICK)
@@ -168,9 +174,9 @@ def test_every_pruner_ships(affectedge, playtest, tmp_path, pruner):
 
 def test_max_kb_holds_for_every_model_file(affectedge, run, tmp_path):
     out = shutil.copytree(run, tmp_path / "run")
-    assert not affectedge("prune", out, "--pruner", "np-in", "--max-kb", 16).returncode
+    assert not affectedge("prune", out, "--pruner", "np-in", "--max-kb", 14).returncode
     assert not affectedge("export", out, "--no-bench").returncode
-    assert all((out / "bundle" / name).stat().st_size <= 16_000 for name in results(out)["parity"])
+    assert all((out / "bundle" / name).stat().st_size <= 14_000 for name in results(out)["parity"])
 
 
 @pytest.mark.parametrize("budget", [("--max-kb", "0.5"), ("--max-ccc-drop", "-0.9")])

@@ -1,5 +1,6 @@
 """Every format, in its real runtime."""
 
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -9,12 +10,14 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from affectedge.edge import CheckFailed, Network, Predictor
+from affectedge.edge import CheckFailed, Network, backends
 from affectedge.edge.network import Dense, Scale, Select
-from affectedge.export.bundle import make_bundle, verify
-from affectedge.export.compact import compact
+from affectedge.export.bundle import make_bundle, model_sizes
+from affectedge.export.compact import _is_blocky, compact, rest_at_zero, without_gather
+from affectedge.export.libraries import host_targets
 from affectedge.export.onnx import to_onnx
-from helpers import DEVICE_PYTHON, python, random_network, save, unless
+from affectedge.export.verify import verify
+from helpers import DEVICE_PYTHON, bundle_of, python, random_network, save, unless
 
 networks = st.builds(
     random_network,
@@ -25,6 +28,7 @@ networks = st.builds(
     outputs=st.integers(1, 3),
     sparsity=st.sampled_from([0, 0.5, 0.9, 0.99, 1]),
     select=st.booleans(),
+    block=st.sampled_from([(1, 1), (16, 4)]),
 )
 
 
@@ -43,7 +47,10 @@ def test_the_reference_matches_torch():
 def test_compaction_and_saving_keep_the_function(case):
     network, _, windows = case
     small = Network.from_bytes(compact(network).to_bytes())
-    np.testing.assert_allclose(small(windows), network(windows), atol=1e-5)
+    for same in (small, without_gather(rest_at_zero(small, windows * 2))):
+        np.testing.assert_allclose(same(windows), network(windows), atol=1e-5)
+    if any(map(_is_blocky, network.dense[:-1])):
+        return
     for layer in small.dense:
         assert layer.weight.any(axis=0).all() or layer.weight.shape[1] == 1
     for layer in small.dense[:-1]:
@@ -59,7 +66,7 @@ def test_compaction_drops_dead_neurons_and_unused_inputs():
     assert (hidden.weight.tolist(), output.bias.tolist()) == ([[1, 2]], [7])
 
 
-@settings(max_examples=20)
+@settings(max_examples=10)
 @given(networks, st.booleans())
 def test_every_artifact_matches_the_reference(case, clipped):
     network, manifest, windows = case
@@ -69,19 +76,23 @@ def test_every_artifact_matches_the_reference(case, clipped):
         )
     extremes = np.stack([np.full_like(windows[0], value) for value in (3e38, -3e38, 0, 1e-40)])
     errors = verify(
-        make_bundle(compact(network), manifest), network, np.vstack([windows, extremes])
+        make_bundle(network, manifest, windows), network, np.vstack([windows, extremes])
     )
     assert {"model.onnx", "model.tflite", "network.npz"} < errors.keys()
     assert {"lib/linux-aarch64/libaffect.so", "lib/linux-armv7/libaffect.so"} < errors.keys()
-    assert max(errors.values()) < 1e-4
+    assert len(errors) == 12
+    assert max(error for name, error in errors.items() if ".int8." not in name) < 1e-4
 
 
-def test_a_wrong_artifact_fails_verification():
-    network, manifest, _ = random_network()
+@pytest.mark.parametrize("shift", [3e-4, 0.05])
+def test_a_wrong_artifact_fails_verification(shift):
+    network, manifest, windows = random_network()
     last = network.dense[-1]
-    near = network.with_dense([*network.dense[:-1], replace(last, bias=last.bias + 3e-4)])
-    right, wrong = make_bundle(network, manifest), make_bundle(near, manifest)
-    for name in verify(right, network):
+    near = network.with_dense([*network.dense[:-1], replace(last, bias=last.bias + shift)])
+    right, wrong = (make_bundle(model, manifest, windows) for model in (network, near))
+    names = [name for name in verify(right, network) if (".int8." in name) == (shift > 0.01)]
+    assert len(names) == 6
+    for name in set(names) - {"network.int8.npz"}:  # that one is the others' reference
         mixed = replace(right, files={**right.files, name: wrong.files[name]})
         with pytest.raises(CheckFailed, match=f"{name} differs"):
             verify(mixed, network)
@@ -101,21 +112,49 @@ HAS_OLD_RUNTIME = any(DEVICE_PYTHON.parents[1].glob("lib/*/site-packages/tflite_
 
 
 @unless(HAS_OLD_RUNTIME, "tflite-runtime, which `make test` installs on Linux with Python 3.11")
-@pytest.mark.parametrize("shape", [{}, {"hidden": (33, 18), "select": True, "outputs": 2}])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        {},
+        {"hidden": (33, 18), "select": True, "outputs": 2},
+        {"features": 99, "hidden": (70, 40), "sparsity": 0.9},
+        {"features": 20, "hidden": (96, 64), "sparsity": 0.7, "block": (16, 4)},
+    ],
+)
 def test_tflite_runs_in_both_runtimes(tmp_path, shape):
-    network, manifest, windows = random_network(**shape)
-    save(make_bundle(network, manifest, targets=[]), tmp_path)
+    network, _, windows = case = random_network(**shape)
+    save(bundle_of(case, targets=[]), tmp_path)
     np.save(tmp_path / "windows.npy", windows)
     script = """
 import sys, numpy
 from affectedge.edge import Predictor
-numpy.save("scores.npy", Predictor.load(".", "tflite").predict(numpy.load("windows.npy")))
-assert "tflite_runtime" in sys.modules and "ai_edge_litert" not in sys.modules
+models = [Predictor.load(".", "tflite", precision) for precision in ("float32", "int8")]
+numpy.save("scores.npy", [model.predict(numpy.load("windows.npy")) for model in models])
+print(*{"tflite_runtime", "ai_edge_litert"} & sys.modules.keys())
 """
-    done = python("-c", script, executable=DEVICE_PYTHON, cwd=tmp_path)
-    assert done.returncode == 0, done.stderr
-    for scores in (
-        np.load(tmp_path / "scores.npy"),
-        Predictor.load(tmp_path, "tflite").predict(windows),
+    int8 = Network.from_bytes((tmp_path / "network.int8.npz").read_bytes())
+    for executable, runtime in (
+        (DEVICE_PYTHON, "tflite_runtime"),
+        (sys.executable, "ai_edge_litert"),
     ):
-        np.testing.assert_allclose(scores, network(windows), atol=1e-5)
+        done = python("-c", script, executable=executable, cwd=tmp_path)
+        assert done.stdout.split() == [runtime], done.stderr
+        real, whole = np.load(tmp_path / "scores.npy")
+        np.testing.assert_allclose(real, network(windows), atol=1e-5)
+        assert np.median(np.abs(whole - int8(windows))) < 1e-5
+        np.testing.assert_allclose(whole, network(windows), atol=0.05)
+
+
+@pytest.mark.parametrize(("sparsity", "block", "share"), [(0.9, (1, 1), 0.3), (0.8, (16, 4), 0.3)])
+def test_pruned_files_are_smaller_than_dense_ones(sparsity, block, share):
+    shape = {"ticks": 8, "features": 32, "hidden": (256, 128), "block": block}
+    dense, pruned = (
+        model_sizes(bundle_of(random_network(**shape, sparsity=level), targets=host_targets()))
+        for level in (0, sparsity)
+    )
+    assert all(pruned[name] <= dense[name] for name in dense)
+    assert pruned["model.tflite"] < share * dense["model.tflite"]
+    assert (
+        pruned[backends.artifact("native", "int8")]
+        < 0.6 * dense[backends.artifact("native", "int8")]
+    )

@@ -33,7 +33,8 @@ def test_a_rebuild_replaces_our_files_and_keeps_the_users(affectedge, playtest, 
         (out / name).write_text(name)
     log = shutil.copy(playtest, out / "log.csv")
     assert not affectedge("train", log, "--out", out, "--hidden", 4).returncode
-    ours = {"results.json", "config.toml", "holdout.npz", "dense.npz"}
+    ours = {"results.json", "config.toml", "dense.npz"}
+    ours |= {"calibration.npz", "validation.npz", "holdout.npz"}
     assert snapshot(out).keys() == ours | {"log.csv", "notes/idea.txt", "bundle/lib/readme.txt"}
     assert list(out.parent.iterdir()) == [out]
 

@@ -19,7 +19,7 @@ NETWORK, MANIFEST, WINDOWS = random_network(ticks=4, hidden=(20,))
 
 @pytest.fixture(scope="module")
 def bundle():
-    return make_bundle(NETWORK, MANIFEST, host_targets())
+    return make_bundle(NETWORK, MANIFEST, WINDOWS, targets=host_targets())
 
 
 @pytest.fixture
@@ -142,7 +142,9 @@ def test_the_default_is_native_and_else_numpy(bundle, folder, tmp_path):
 
 
 def test_a_library_that_answers_wrongly_is_never_used(bundle, tmp_path):
-    other = make_bundle(random_network(seed=1, ticks=4)[0], MANIFEST, host_targets())
+    other = make_bundle(
+        random_network(seed=1, ticks=4)[0], MANIFEST, WINDOWS, targets=host_targets()
+    )
     save(replace(bundle, files={**bundle.files, LIBRARY: other.files[LIBRARY]}), tmp_path)
     with pytest.warns(UserWarning, match="falling back"):
         assert Predictor.load(tmp_path).backend == "numpy"
@@ -154,7 +156,9 @@ def test_a_rebuilt_bundle_loads_afresh_beside_the_old_one(folder):
     old = Predictor.load(folder)
     shutil.rmtree(folder)
     network, manifest, windows = random_network(seed=2)
-    new = Predictor.load(save(make_bundle(network, manifest, host_targets()), folder), "native")
+    new = Predictor.load(
+        save(make_bundle(network, manifest, windows, targets=host_targets()), folder), "native"
+    )
     np.testing.assert_allclose(new.predict(windows), network(windows), atol=1e-5)
     np.testing.assert_allclose(old.predict(WINDOWS), NETWORK(WINDOWS), atol=1e-5)
 
@@ -205,15 +209,20 @@ def test_no_other_runtime_is_imported(folder):
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize("backend", backends.NAMES)
 def test_no_other_thread_does_any_work(tmp_path, backend):
-    network, manifest, _ = random_network(ticks=12, features=32, hidden=(256,))
-    save(make_bundle(network, manifest, host_targets() if backend == "native" else []), tmp_path)
+    network, manifest, windows = random_network(ticks=12, features=32, hidden=(256,))
+    save(
+        make_bundle(
+            network, manifest, windows, targets=host_targets() if backend == "native" else []
+        ),
+        tmp_path,
+    )
     script = f"""
 import os, pathlib, time, numpy
 from affectedge.edge import Predictor
 def others():
     tasks = [t for t in pathlib.Path("/proc/self/task").iterdir() if t.name != str(os.getpid())]
     return sum(int(n) for t in tasks for n in (t / "stat").read_text().split()[13:15])
-model = Predictor.load(".", {backend!r})
+model = Predictor.load(".", {backend!r}, "float32")
 before = None
 while before != others():  # BLAS's workers spin for a moment when NumPy is imported
     before = others()

@@ -5,11 +5,13 @@ from torch.nn.utils import prune as torch_prune
 
 from affectedge.edge import CheckFailed
 from affectedge.edge.metrics import ccc
-from affectedge.edge.network import Dense
+from affectedge.edge.network import Dense, in_blocks
+from affectedge.export.compact import compact
 from affectedge.train import pruners, recipes
 from affectedge.train.choose import Budget, choose
-from affectedge.train.reconstruct import Teacher, _refit
+from affectedge.train.repair import Teacher
 from affectedge.train.scores import variance_regularised
+from affectedge.train.units import _refit
 
 
 @pytest.fixture(scope="module")
@@ -92,6 +94,16 @@ def test_np_vr_reaches_its_sparsity_and_follows_better_than_np_in(dense, data, s
     assert ours.weights <= (1 - sparsity) * dense.weights
     agreement = ccc(data.validation.through(ours), taught)
     assert agreement > max(0.7, ccc(data.validation.through(theirs), taught))
+
+
+@pytest.mark.parametrize("sparsity", [0.5, 0.9])
+def test_bp_vr_leaves_whole_blocks_and_repairs(data, sparsity):
+    dense = recipes.train(data, "default", [96, 64], seed=0)
+    pruned = compact(pruners.prepare("bp-vr", dense, data, 0)(sparsity))
+    assert 0.5 * (1 - sparsity) < pruned.weights / dense.weights <= 1 - sparsity
+    for layer in pruned.dense[:-1]:
+        assert set(np.unique(in_blocks(layer.weight != 0).sum(axis=(2, 3)))) <= {0, 64}
+    assert ccc(data.validation.through(pruned), data.validation.through(dense)) > 0.97
 
 
 @pytest.mark.parametrize("ticks", [1, 3])

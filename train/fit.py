@@ -73,6 +73,11 @@ class Stack:
             x = torch.nn.functional.linear(x.relu() if index else x, weight, bias)
         return x
 
+    def hold_zeros(self) -> None:
+        for weight in self.weights:
+            if not weight.all():
+                weight.register_hook((weight != 0).mul)  # type: ignore[no-untyped-call]
+
     def descend(self, loss: Tensor, rate: float | None = None) -> None:
         for group in self._optimiser.param_groups if rate is not None else ():
             group["lr"] = rate

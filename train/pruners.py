@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -10,11 +11,13 @@ from ..edge import Network
 from ..edge.arrays import Bools, Floats
 from ..edge.network import Dense
 from ..edge.samples import Samples
+from .blocks import keep_blocks
 from .data import Data
 from .defaults import VARIANCE_WEIGHT
 from .fit import one_thread
-from .reconstruct import Teacher, distil, reconstruct
+from .repair import Teacher, distil, reweighted
 from .scores import magnitude, variance_regularised
+from .units import keep_units
 
 Score = Callable[[Network, Samples, float], list[Floats]]  # the float is the variance weight
 Cut = Callable[[Sequence[Dense], Sequence[Floats], float], list[Dense]]
@@ -46,16 +49,21 @@ def connections_globally(
     ]
 
 
+def _allowed(layers: Sequence[Dense], sparsity: float) -> float:
+    return (1 - sparsity) * sum(layer.weight.size for layer in layers) + 1e-6
+
+
 def hidden_widths(layers: Sequence[Dense], sparsity: float) -> list[int]:
     """The widest hidden layers, all shrunk alike, that remove at least this share of weights.
 
     No layer shrinks below one unit.
     """
     inputs, full = layers[0].weight.shape[1], [len(layer.bias) for layer in layers]
-    allowed = (1 - sparsity) * sum(layer.weight.size for layer in layers) + 1e-6
     for widest in range(max(full), 0, -1):
         widths = [max(1, round(width * widest / max(full))) for width in full[:-1]]
-        if sum(a * b for a, b in pairwise([inputs, *widths, full[-1]])) <= allowed:
+        if sum(a * b for a, b in pairwise([inputs, *widths, full[-1]])) <= _allowed(
+            layers, sparsity
+        ):
             break
     return widths
 
@@ -86,18 +94,36 @@ class Scored:
         return lambda sparsity: network.with_dense(self.cut(network.dense, scores, sparsity))
 
 
+Shrink = Callable[[float, Floats], Network]  # sparsity, sample weights -> refitted network
+
+
+def best_units(teacher: Teacher, data: Data, variance_weight: float) -> Shrink:
+    layers = teacher.network.dense
+    return lambda sparsity, weights: keep_units(
+        teacher, hidden_widths(layers, sparsity), _allowed(layers, sparsity), weights
+    )
+
+
+def best_blocks(teacher: Teacher, data: Data, variance_weight: float) -> Shrink:
+    scores = variance_regularised(teacher.network, data.validation, variance_weight, centred=True)
+    return lambda sparsity, weights: keep_blocks(
+        teacher, scores, _allowed(teacher.network.dense, sparsity), weights
+    )
+
+
 @dataclass(frozen=True)
 class Repaired:
-    """Keep the neurons and features that best rebuild the next layer, refit, and distil."""
+    """Cut, refit what is left by least squares on the training players, and distil."""
 
-    steps: int
+    cut: Callable[[Teacher, Data, float], Shrink]
+    steps: int = 400
 
     def prepare(self, network: Network, data: Data, seed: int, variance_weight: float) -> Prune:
         teacher = Teacher.observe(network, data.train)
+        shrink = self.cut(teacher, data, variance_weight)
 
         def prune(sparsity: float) -> Network:
-            allowed = (1 - sparsity) * sum(layer.weight.size for layer in network.dense)
-            student, weights = reconstruct(teacher, hidden_widths(network.dense, sparsity), allowed)
+            student, weights = reweighted(teacher, partial(shrink, sparsity))
             return distil(teacher, student, weights, self.steps, np.random.default_rng([seed, 2]))
 
         return prune
@@ -108,7 +134,8 @@ PRUNERS: dict[str, Scored | Repaired] = {
     "cp-l": Scored(magnitude, connections_by_layer),
     "cp-vr": Scored(variance_regularised, connections_globally),
     "np-in": Scored(magnitude, neurons_by_layer),
-    "np-vr": Repaired(steps=400),
+    "bp-vr": Repaired(best_blocks),
+    "np-vr": Repaired(best_units),
 }
 
 

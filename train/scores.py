@@ -1,6 +1,6 @@
 """How much each connection matters: one array for each Dense layer, shaped like its weights."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -15,17 +15,22 @@ def magnitude(network: Network, samples: Samples, variance_weight: float) -> lis
 
 
 def variance_regularised(
-    network: Network, samples: Samples, variance_weight: float
+    network: Network, samples: Samples, variance_weight: float, centred: bool = False
 ) -> list[Floats]:
     """s + variance_weight * std over players of s, where s = w^2 * E[a^2] * E[d^2] / 2.
 
     a is the layer's input, and d the gradient of a sample's squared error at the pre-activation.
     The standard deviation has the units of s. The variance has their square, and so would vanish
     beside s at one scale of the loss and swamp it at another.
+
+    `centred` takes each input's mean out of it, for a pruner that will refit the biases.
     """
+    centre = [centred * x.mean(axis=0) for x in network.trace(samples.at_most(2048).windows[:])]
     players, counts = np.unique(samples.players, return_counts=True)
     moments = [
-        list(_mean_squares(network, samples.take(np.flatnonzero(samples.players == player))))
+        list(
+            _mean_squares(network, samples.take(np.flatnonzero(samples.players == player)), centre)
+        )
         for player in players
     ]
     scores = []
@@ -40,7 +45,9 @@ def variance_regularised(
     return scores
 
 
-def _mean_squares(network: Network, samples: Samples) -> Iterator[tuple[Floats, Floats]]:
+def _mean_squares(
+    network: Network, samples: Samples, centre: Sequence[Floats | float]
+) -> Iterator[tuple[Floats, Floats]]:
     """E[a^2] and E[d^2] for each Dense layer, from one pass forward and one back."""
     samples = samples.at_most(8192)
     values = [samples.through(network.front)]
@@ -53,4 +60,8 @@ def _mean_squares(network: Network, samples: Samples) -> Iterator[tuple[Floats, 
             gradient = gradient * ((output > 0) & ((output < 1) | (layer.activation == "relu")))
         gradients.append((gradient**2).mean(axis=0))
         gradient = gradient @ layer.weight
-    return zip(((a**2).mean(axis=0) for a in values), gradients[::-1], strict=False)
+    return zip(
+        (((a - c) ** 2).mean(axis=0) for a, c in zip(values, centre, strict=False)),
+        gradients[::-1],
+        strict=False,
+    )

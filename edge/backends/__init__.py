@@ -1,25 +1,29 @@
 """One small module for each runtime. A runtime is imported only when it is asked for."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
+from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, Protocol
 
 import numpy as np
 
 from ..arrays import Floats, unpack
-from ..bundle import CHECK, Bundle
+from ..bundle import CHECK, Bundle, Manifest, at_precision
 from ..errors import CheckFailed, InputError
 
 NAMES = ("native", "numpy", "onnx", "tflite")
 TOLERANCE = 1e-4
+EXACT = ("native",)  # these round int8 as the reference does, and so get no wider tolerance
 
 Run = Callable[[Any], Floats]  # [n, window_ticks, features] -> float32 [n, outputs]
 
 
 class Backend(Protocol):
-    FILE: str  # the artifact that it runs
+    FILE: str  # its float32 artifact
 
-    def load(self, bundle: Bundle) -> Run: ...
+    def load(self, model: bytes, manifest: Manifest) -> Run: ...
 
 
 def get(name: str) -> Backend:
@@ -29,12 +33,21 @@ def get(name: str) -> Backend:
     return backend
 
 
-def guarded(run: Run, bundle: Bundle, fill: bool = True) -> Run:
+def artifact(name: str, precision: str = "float32") -> str:
+    """The file that a backend runs."""
+    return at_precision(get(name).FILE, precision)
+
+
+def load(bundle: Bundle, name: str, precision: str = "float32") -> Run:
+    return get(name).load(bundle.read(artifact(name, precision)), bundle.manifest)
+
+
+def guarded(run: Run, manifest: Manifest, fill: bool = True) -> Run:
     """Give `run` only contiguous float32 windows of the right shape, and at least one.
 
     With `fill`, each non-finite value becomes the training median, as it does in the C code.
     """
-    framing = bundle.manifest.framing
+    framing = manifest.framing
     shape = (framing.window_ticks, len(framing.features))
     medians = np.array(framing.medians, np.float32)
 
@@ -51,7 +64,7 @@ def guarded(run: Run, bundle: Bundle, fill: bool = True) -> Run:
                 f"not {list(windows.shape)}"
             )
         if not len(windows):
-            return np.empty((0, len(bundle.manifest.outputs)), np.float32)
+            return np.empty((0, len(manifest.outputs)), np.float32)
         if fill and not (good := np.isfinite(windows)).all():
             windows = np.where(good, windows, medians)
         return run(np.ascontiguousarray(windows))
@@ -59,22 +72,31 @@ def guarded(run: Run, bundle: Bundle, fill: bool = True) -> Run:
     return checked
 
 
-def check_windows(bundle: Bundle) -> tuple[Floats, Floats]:
-    """The bundle's made-up windows, and their right answers."""
-    arrays = unpack(bundle.read(CHECK), CHECK)
-    return arrays["windows"], arrays["outputs"]
+@dataclass(frozen=True, eq=False)
+class Answers:
+    """Windows, the reference's outputs for them, and how far an artifact may be from those."""
 
+    windows: Floats
+    outputs: Floats
+    tolerance: float = TOLERANCE
 
-def check(artifact: str, run: Run, windows: Floats, expected: Floats) -> float:
-    """Compare both ways in: one window, as a game calls it, and many."""
-    return compare(artifact, np.concatenate([run(windows[:1]), run(windows[1:])]), expected)
+    @classmethod
+    def of(cls, bundle: Bundle, backend: str = "native", precision: str = "float32") -> Answers:
+        """The bundle's own, for made-up windows."""
+        arrays = unpack(bundle.read(CHECK), CHECK)
+        if precision == "float32":
+            return cls(arrays["windows"], arrays["outputs"])
+        tolerance = TOLERANCE if backend in EXACT else float(arrays["int8_tolerance"])
+        return cls(arrays["windows"], arrays["int8_outputs"], tolerance)
 
-
-def compare(artifact: str, found: Floats, expected: Floats) -> float:
-    """The largest difference from the reference, which must be within the tolerance."""
-    error = float(np.abs(found - expected).max()) if found.shape == expected.shape else np.inf
-    if not error <= TOLERANCE:
-        raise CheckFailed(
-            f"{artifact} differs from the reference by {error:.2g}, and the limit is {TOLERANCE:g}"
-        )
-    return error
+    def check(self, artifact: str, run: Run) -> float:
+        """The largest difference, for one window at a time, as a game calls it, and for many."""
+        found = np.concatenate([run(self.windows[:1]), run(self.windows[1:])])
+        fits = found.shape == self.outputs.shape
+        error = float(np.abs(found - self.outputs).max()) if fits else np.inf
+        if not error <= self.tolerance:
+            raise CheckFailed(
+                f"{artifact} differs from the reference by {error:.2g}, "
+                f"and the limit is {self.tolerance:.2g}"
+            )
+        return error

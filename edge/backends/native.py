@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Floats
-from ..bundle import Bundle
+from ..bundle import Manifest
 from ..errors import InputError
 from . import Run, guarded
 
@@ -75,12 +75,12 @@ def _open(content: bytes) -> tuple[ctypes.CDLL, _MethodDefinition]:
     return library, _MethodDefinition(b"predict", function, _MethodDefinition.ONE_ARGUMENT)
 
 
-def load(bundle: Bundle) -> Run:
+def load(model: bytes, manifest: Manifest) -> Run:
     try:
-        library, definition = _open(bundle.read(FILE))
+        library, definition = _open(model)
     except OSError as error:
-        raise InputError(f"{FILE} can't be loaded ({error}); use the numpy backend") from error
-    outputs = len(bundle.manifest.outputs)
+        raise InputError(f"the library can't be loaded ({error}); use the numpy backend") from error
+    outputs = len(manifest.outputs)
     many = library.affect_predict_many
     many.argtypes, many.restype = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p], None
 
@@ -90,7 +90,7 @@ def load(bundle: Bundle) -> Run:
         return scores
 
     # The library takes one float32 window itself, and hands anything else back to Python.
-    helpers = (np.zeros((1, outputs), np.float32).copy, guarded(run, bundle, fill=False))
+    helpers = (np.zeros((1, outputs), np.float32).copy, guarded(run, manifest, fill=False))
     anything, pointer = ctypes.py_object, ctypes.c_void_p
     signature = ctypes.PYFUNCTYPE(anything, pointer, anything, pointer)
     make_function = signature(("PyCFunction_NewEx", ctypes.pythonapi))

@@ -3,19 +3,19 @@
 import numpy as np
 
 from ..arrays import Floats
-from ..bundle import NETWORK, Bundle
+from ..bundle import NETWORK, Manifest
 from ..network import Network
 from . import Run, guarded
 
 FILE = NETWORK
 
 
-def load(bundle: Bundle) -> Run:
-    network = Network.from_bytes(bundle.read(FILE))
+def load(model: bytes, manifest: Manifest) -> Run:
+    network = Network.from_bytes(model)
 
     def run(windows: Floats) -> Floats:
         with np.errstate(over="ignore"):  # a value that overflows in scaling is clipped next
             # BLAS would wake threads that then spin on the game's other cores.
             return network(windows, np.float32, blas=False)
 
-    return guarded(run, bundle)
+    return guarded(run, manifest)

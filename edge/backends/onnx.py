@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..bundle import Bundle
+from ..bundle import Manifest
 from ..errors import require
 from . import Run, guarded
 
@@ -21,6 +21,6 @@ def session(model: bytes) -> Any:
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
-def load(bundle: Bundle) -> Run:
-    run, outputs = session(bundle.read(FILE)).run, ["scores"]
-    return guarded(lambda windows: run(outputs, {"windows": windows})[0], bundle)
+def load(model: bytes, manifest: Manifest) -> Run:
+    run, outputs = session(model).run, ["scores"]
+    return guarded(lambda windows: run(outputs, {"windows": windows})[0], manifest)

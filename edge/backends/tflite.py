@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Floats
-from ..bundle import Bundle
+from ..bundle import Manifest
 from ..errors import require
 from . import Run, guarded
 
@@ -27,19 +27,19 @@ def interpreter(model: bytes, **options: Any) -> Any:
     return loaded
 
 
-def load(bundle: Bundle) -> Run:
-    model = interpreter(bundle.read(FILE))
-    source, result = model.get_input_details()[0]["index"], model.get_output_details()[0]["index"]
-    outputs = len(bundle.manifest.outputs)
+def load(model: bytes, manifest: Manifest) -> Run:
+    loaded = interpreter(model)
+    source, result = loaded.get_input_details()[0]["index"], loaded.get_output_details()[0]["index"]
+    outputs = len(manifest.outputs)
     lock = threading.Lock()  # an interpreter has one set of buffers
 
     def run(windows: Floats) -> Floats:
         scores = np.empty((len(windows), outputs), np.float32)
         with lock:
             for index in range(len(windows)):
-                model.set_tensor(source, windows[index : index + 1])
-                model.invoke()
-                scores[index] = model.get_tensor(result)
+                loaded.set_tensor(source, windows[index : index + 1])
+                loaded.invoke()
+                scores[index] = loaded.get_tensor(result)
         return scores
 
-    return guarded(run, bundle)
+    return guarded(run, manifest)

@@ -1,0 +1,1 @@
+"""The benchmarks behind docs/results.md. `python -m affectedge.benchmarks.figures` runs them."""

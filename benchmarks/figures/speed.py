@@ -1,0 +1,211 @@
+"""The native backend against its peers: one thread, interleaved, each answer checked first."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...edge import CheckFailed, Network, Predictor, backends
+from ...edge.backends import Run, onnx
+from ...edge.bundle import PRECISIONS
+from ...edge.metrics import ccc
+from ...edge.network import Dense
+from ...export.bundle import model_sizes
+from ...export.compact import compact, sources
+from ...export.libraries import default_targets
+from ...train import defaults, pruners
+from . import avx2, common, peers
+from .common import DEEP, Figure, at_least, interleaved, joined, one_by_one, show, timed_windows
+
+UNTUNED = ((512, 256, 128), (1000, 300))  # no kernel was tuned on these
+OURS = "native"
+
+
+@dataclass(frozen=True)
+class Timing:
+    runtime: str
+    precision: str
+    set_up: str
+    raw: float  # microseconds for a call from Python
+    net: float  # less the same call on a one-neuron model
+
+
+def _calls(network: Network, with_peers: bool) -> dict[tuple[str, str, str], Run]:
+    bundle = common.bundled(network)
+    calls: dict[tuple[str, str, str], Run] = {
+        (OURS, precision, ""): Predictor(bundle, OURS, precision).predict
+        for precision in PRECISIONS
+    }
+    return calls | (peers.set_ups(network, common.calibration()) if with_peers else {})
+
+
+def _one_neuron(network: Network) -> Network:
+    inputs = network.front.outputs
+    first = Dense(np.full((1, inputs), 1 / inputs), np.zeros(1), "relu")
+    return network.with_dense([first, replace(network.dense[-1], weight=np.ones((1, 1)))])
+
+
+def _check(name: tuple[str, ...], run: Run, network: Network) -> None:
+    windows = timed_windows()[::4]
+    found, expected = np.vstack([run(window[None]) for window in windows]), network(windows)
+    exact = name[1] == "float32"
+    if np.abs(found - expected).max() > 1e-3 if exact else ccc(found, expected) < 0.9:
+        raise CheckFailed(f"{name} gives wrong answers for {network.shape}")
+
+
+def race(networks: Mapping[str, Network], ours_only: str = "") -> dict[str, list[Timing]]:
+    """Time all of them in one interleaved run, and print each runtime at its best."""
+    bursts = {}
+    for title, network in networks.items():
+        for name, run in _calls(network, title != ours_only).items():
+            _check(name, run, network)
+            bursts[title, name, "raw"] = one_by_one(run, timed_windows())
+        for name, run in _calls(_one_neuron(network), title != ours_only).items():
+            bursts[title, name, "empty"] = one_by_one(run, timed_windows())
+    times = interleaved(bursts)
+    found: dict[str, list[Timing]] = {title: [] for title in networks}
+    for (title, name, kind), raw in times.items():
+        if kind == "raw":
+            found[title].append(Timing(*name, raw, raw - times[title, name, "empty"]))
+    for title, timings in found.items():
+        rows = []
+        for pair in dict.fromkeys((timing.runtime, timing.precision) for timing in timings):
+            same = [timing for timing in timings if (timing.runtime, timing.precision) == pair]
+            best, net = min(same, key=lambda t: t.raw), min(timing.net for timing in same)
+            rows.append([" ".join(pair), f"{best.raw:.2f}", f"{net:.2f}", best.set_up])
+        show([f"{title}: {networks[title].shape}", "raw us", "net us", "fastest set-up"], rows)
+    return found
+
+
+def ours(timings: list[Timing], precision: str) -> Timing:
+    return next(t for t in timings if (t.runtime, t.precision) == (OURS, precision))
+
+
+def theirs(timings: list[Timing], field: str, precision: str | None = None) -> float:
+    return min(
+        float(getattr(timing, field))
+        for timing in timings
+        if timing.runtime != OURS and precision in (None, timing.precision)
+    )
+
+
+def in_order(network: Network) -> Network:
+    """Uncompacted: every neuron and zero is still there, and inputs are in the window's order."""
+    first, *rest = network.dense
+    front = compact(network.with_dense([Dense(np.ones((1, network.front.outputs)), np.zeros(1))]))
+    order = np.argsort(sources(network))
+    return front.with_dense([replace(first, weight=first.weight[:, order]), *rest])
+
+
+def sparse() -> Iterator[Figure]:
+    for hidden in (DEEP, *UNTUNED):
+        for recipe in ("paper", "default"):
+            name, full = f"{joined(hidden)} {recipe}", common.trained(recipe, hidden)
+            masked = common.pruned(full, "cp-vr", 0.8)
+            networks = {
+                "dense": in_order(full),
+                "80% cp-vr, uncompacted": in_order(masked),
+                "80% cp-vr, compacted": compact(masked),
+                "90% bp-vr": compact(common.pruned(full, "bp-vr", 0.9)),
+            }
+            print(f"== {name} ==")
+            whole, loose, tight, blocks = race(networks, ours_only="90% bp-vr").values()
+            mine = ours(tight, "int8").net
+            yield at_least(
+                f"{name}, cp-vr, peers uncompacted",
+                theirs(loose, "net") / mine,
+                2 if avx2.held else 4,
+            )
+            if not avx2.held:
+                yield at_least(f"{name}, cp-vr, peers compacted", theirs(tight, "net") / mine, 2)
+                ratio = theirs(whole, "net") / ours(blocks, "int8").net
+                yield at_least(f"{name}, bp-vr, peers dense", ratio, 8)
+            yield from _dense_figures(name, whole)
+
+
+def _dense_figures(name: str, timings: list[Timing]) -> Iterator[Figure]:
+    for precision, against in (("float32", "float32"), ("int8", None)):
+        for field in ("raw", "net"):
+            ratio = theirs(timings, field, against) / getattr(ours(timings, precision), field)
+            yield at_least(f"{name}, dense {precision}, {field}", ratio, 1)
+
+
+def dense() -> Iterator[Figure]:
+    for hidden in ((16,), (33, 17), (100, 100), defaults.HIDDEN, (48, 900)):
+        (timings,) = race({"dense": compact(common.trained("default", hidden))}).values()
+        yield from _dense_figures(joined(hidden), timings)
+        if hidden == defaults.HIDDEN:
+            ratio = theirs(timings, "raw", "float32") / ours(timings, "float32").raw
+            yield at_least(f"{joined(hidden)}, dense float32, whole call", ratio, 2)
+
+
+def default_build() -> Iterator[Figure]:
+    many = np.resize(common.data().test.windows[:], (100_000, *timed_windows().shape[1:]))
+    for hidden in (defaults.HIDDEN, *UNTUNED):
+        name, full = f"default build of {joined(hidden)}", common.trained("default", hidden)
+        small = common.chosen(full)
+        bundle = common.bundled(small, default_targets())
+        model = Predictor(bundle, OURS)
+        (timings,) = race({name: small}).values()
+        ratio = theirs(timings, "raw") / ours(timings, model.precision).raw
+        yield at_least(f"{name}, one window", ratio, 2)
+        kb = max(size for file, size in model_sizes(bundle).items() if ".int8." in file) / 1000
+        yield Figure(f"{name}, largest int8 file", f"{kb:.1f} kB", "<= 16 kB", kb <= 16)
+
+        bursts = {"native": common.all_at_once(model.predict, many)}
+        for precision in PRECISIONS:
+            run = onnx.session(bundle.read(backends.artifact("onnx", precision))).run
+            for size in (64, 1024, len(many)):
+                bursts[f"ONNX Runtime {precision}, {size} at a time"] = common.all_at_once(
+                    lambda w, run=run, size=size: np.vstack(  # type: ignore[misc]
+                        [run(None, {"windows": w[i : i + size]})[0] for i in range(0, len(w), size)]
+                    ),
+                    many,
+                )
+        times = interleaved(bursts, rounds=5)
+        show(["100,000 windows", "ms"], ([how, f"{us * 100:.1f}"] for how, us in times.items()))
+        mine = times.pop("native")
+        yield at_least(f"{name}, 100,000 windows", min(times.values()) / mine, 2)
+
+        if hidden == defaults.HIDDEN:
+            # For many windows the library loops over its one-window function, as a C caller does.
+            bursts = {"from C": common.all_at_once(model.predict, timed_windows())}
+            unpruned = peers.set_ups(compact(full), common.calibration())
+            for (runtime, precision, set_up), call in unpruned.items():
+                if (runtime, precision) == ("ONNX Runtime", "float32"):
+                    bursts[f"ONNX Runtime, unpruned, {set_up}"] = one_by_one(call, timed_windows())
+            times = interleaved(bursts)
+            show(["one window", "us"], ([how, f"{us:.3f}"] for how, us in times.items()))
+            mine = times.pop("from C")
+            yield at_least(f"{name}, from C", min(times.values()) / mine, 20)
+
+
+def never_worse() -> Iterator[Figure]:
+    """Each pruned artifact against the dense one of the same format."""
+    for recipe, hidden in (("default", defaults.HIDDEN), ("paper", (512, 256, 128))):
+        full = common.trained(recipe, hidden)
+        bundles = {"dense": common.bundled(full)}
+        for pruner in pruners.PRUNERS:
+            for level in (0.5, 0.8, 0.95):
+                bundles[f"{pruner} {level:.0%}"] = common.bundled(
+                    common.pruned(full, pruner, level)
+                )
+        formats = [(b, p) for b in (OURS, "onnx", "tflite") for p in PRECISIONS]
+        keys = [(title, *kind) for title in bundles for kind in formats]
+        size = {(t, b, p): len(bundles[t].read(backends.artifact(b, p))) for t, b, p in keys}
+        time = interleaved(
+            {
+                (t, b, p): one_by_one(backends.load(bundles[t], b, p), timed_windows())
+                for t, b, p in keys
+            }
+        )
+        for what, values in (("size", size), ("time", time)):
+            shares = {
+                title: [values[title, *kind] / values["dense", *kind] for kind in formats]
+                for title in list(bundles)[1:]
+            }
+            name = f"{joined(hidden)} {recipe}, {what} over dense"
+            rows = ([title, *(f"{x:.2f}" for x in found)] for title, found in shares.items())
+            show([name, *map(" ".join, formats)], rows)
+            worst = max(map(max, shares.values()))
+            yield Figure(f"{name}, worst", f"{worst:.3f}", "<= 1", worst <= 1)

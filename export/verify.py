@@ -1,0 +1,47 @@
+"""Runs each artifact of a bundle in its real runtime, against the reference."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ..edge import Bundle, Network, backends
+from ..edge.arrays import Floats
+from ..edge.backends import Answers
+from ..edge.backends.native import host, library_file
+from ..edge.bundle import NETWORK, at_precision
+from . import emulate
+from .quantise import tolerance
+
+_EMULATED_MULTIPLIES = 1e7  # under a second for each library
+
+
+def verify(bundle: Bundle, reference: Network, windows: Floats | None = None) -> dict[str, float]:
+    """Each artifact's largest error on the check windows and `windows`. Raises CheckFailed.
+
+    `reference` is the network before any pass. int8's reference is the bundle's int8 network.
+    """
+    made_up = Answers.of(bundle).windows
+    windows = made_up if windows is None else np.concatenate([made_up, windows])
+    multiplies = sum(layer.weight.size for layer in reference.dense) + windows[0].size
+    count = max(len(made_up), int(_EMULATED_MULTIPLIES / multiplies))
+    errors = {}
+    for precision in bundle.precisions:
+        model = reference
+        if precision == "int8":
+            model = Network.from_bytes(bundle.read(at_precision(NETWORK, precision)))
+        exact = loose = Answers(windows, model(windows))
+        if precision == "int8":
+            loose = replace(exact, tolerance=tolerance(model, windows))
+
+        for backend in backends.NAMES:
+            if (name := backends.artifact(backend, precision)) in bundle.files:
+                answers = exact if backend in backends.EXACT else loose
+                errors[name] = answers.check(name, backends.load(bundle, backend, precision))
+        some = Answers(windows[:count], exact.outputs[:count])
+        for target, cpus in emulate.CPUS.items():
+            name = at_precision(library_file(target), precision)
+            if target != host() and name in bundle.files:
+                run = partial(emulate.run_library, bundle.files[name], model.outputs)
+                errors[name] = max(some.check(name, partial(run, cpu)) for cpu in cpus)
+    return errors

@@ -1,0 +1,78 @@
+"""np-vr: keep the neurons and features that best rebuild the next layer's input."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from ..edge import Network
+from ..edge.arrays import Floats, Ints
+from ..edge.network import Dense, Select
+from .repair import RIDGE, Teacher
+
+_UNEXPLAINED = 2e-3  # features go while the first layer loses less than this share of its variance
+
+
+def keep_units(teacher: Teacher, widths: Sequence[int], allowed: float, weights: Floats) -> Network:
+    """A network with these hidden widths, and at most `allowed` weights."""
+    network = teacher.network
+    layers = list(network.dense)
+    for index in range(len(layers) - 1, 0, -1):
+        keep, layers[index] = _refit(
+            layers[index], teacher.values[index], weights, widths[index - 1]
+        )
+        before = layers[index - 1]
+        layers[index - 1] = replace(before, weight=before.weight[keep], bias=before.bias[keep])
+
+    later = sum(a * b for a, b in pairwise([*widths, network.outputs]))
+    most = max(1, int((allowed - later) // (widths[0] * network.window_ticks)))
+    keep, layers[0] = _refit(
+        layers[0], teacher.values[0], weights, most, network.window_ticks, _UNEXPLAINED
+    )
+    return replace(network, layers=(*network.front.layers, Select(keep), *layers))
+
+
+def _refit(
+    layer: Dense, x: Floats, weights: Floats, most: int, ticks: int = 1, enough: float = 0.0
+) -> tuple[Ints, Dense]:
+    """Greedily keep the units of `x` that best predict the layer's pre-activation.
+
+    A unit is a neuron, or a feature with all its ticks. The greedy steps are a pivoted Cholesky
+    factorisation of the covariance, which is never formed: only its chosen columns are.
+    """
+    mean = weights @ x
+    centred = (x - mean) * np.sqrt(weights)[:, None]
+    target = centred @ layer.weight.T
+    units = np.arange(x.shape[1]).reshape(ticks, -1).T  # [units, ticks] -> column of x
+
+    # What the chosen units leave unexplained: each unit's covariance, and its link to the target.
+    by_unit = np.ascontiguousarray(centred.T)[units]
+    own = (by_unit @ by_unit.transpose(0, 2, 1)).astype(np.float64)
+    own += np.eye(ticks) * (RIDGE * np.trace(own, axis1=1, axis2=2).mean() / ticks + 1e-20)
+    link = (centred.T @ target).astype(np.float64)
+    total = remaining = float(np.square(target, dtype=np.float64).sum())
+    most = min(most, len(units))
+    factor = np.zeros((most * ticks, x.shape[1]))
+    explained = np.zeros((most * ticks, len(layer.bias)))
+
+    chosen: list[int] = []
+    while len(chosen) < most and not (chosen and remaining <= enough * total):
+        own[chosen] = np.eye(ticks)
+        gains = (link[units] * (np.linalg.inv(own) @ link[units])).sum(axis=(1, 2))
+        gains[chosen] = -np.inf
+        unit, done = int(gains.argmax()), len(chosen) * ticks
+        columns, new = units[unit], slice(done, done + ticks)
+        shared = by_unit[unit] @ centred - factor[:done, columns].T @ factor[:done]
+        shared[:, columns] = own[unit]
+        whiten = np.linalg.inv(np.linalg.cholesky(own[unit]))
+        factor[new], explained[new] = whiten @ shared, whiten @ link[columns]
+        own -= factor[new].T[units] @ factor[new].T[units].transpose(0, 2, 1)
+        link -= factor[new].T @ explained[new]
+        remaining -= gains[unit]
+        chosen.append(unit)
+
+    keep = units[chosen].ravel()
+    weight = np.linalg.solve(np.triu(factor[: len(keep), keep]), explained[: len(keep)]).T
+    bias = layer.bias + layer.weight @ mean - weight @ mean[keep]
+    return keep, replace(layer, weight=weight, bias=bias)
