@@ -1,10 +1,13 @@
-"""Measures one artifact, in a process of its own. It imports only `edge`, so it runs on the device.
+"""Measures artifacts of one backend, in a process of its own. It imports only `edge`.
 
-Usage: python -m affectedge.benchmarks.harness BUNDLE BACKEND PRECISION FRAMES [HOLDOUT]
+Arguments: BUNDLE BACKEND PRECISION,... FRAMES|emulated [HOLDOUT]
+It prints a line of JSON for each precision.
 """
 
+import contextlib
 import gc
 import json
+import os
 import sys
 import time
 from collections.abc import Sequence
@@ -19,6 +22,8 @@ from ..edge.metrics import ccc
 from ..edge.samples import Samples
 
 FRAMES_PER_SECOND = 120
+MARK = 0x5AFFEC7  # no process has this id, so asking about it is a harmless sign to the emulator
+COUNTED_WINDOWS = 8
 _TIGHT_SECONDS = 0.15
 _TIGHT_CALLS = 200  # at least, so that there is a 99th percentile
 
@@ -29,6 +34,13 @@ def peak_rss_kb() -> int | None:
     if not status.exists():
         return None
     return int(status.read_text().partition("VmHWM:")[2].split()[0])
+
+
+def counted_windows(bundle: Bundle, samples: Samples | None) -> Floats:
+    """Real windows where there are any, because some kernels' work depends on the values."""
+    windows = backends.Answers.of(bundle).windows
+    windows = samples.at_most(COUNTED_WINDOWS).windows[:] if samples else windows[::2]
+    return np.resize(windows, (COUNTED_WINDOWS, *windows.shape[1:]))
 
 
 def _microseconds(
@@ -44,47 +56,64 @@ def _microseconds(
     return taken
 
 
-def measure(
-    folder: Path, backend: str, precision: str, frames: int, holdout: Path | None
-) -> dict[str, object]:
-    start = time.perf_counter()
-    model = Predictor.load(folder, backend, precision)
-    load_ms = (time.perf_counter() - start) * 1000
-    memory = peak_rss_kb()  # before the held-out players are read: they are no cost of the model
-
-    bundle = Bundle.open(folder)
-    windows, score = backends.Answers.of(bundle).windows, None
-    if holdout:
-        samples = Samples.from_bytes(holdout.read_bytes(), str(holdout))
-        score = ccc(samples.through(model.predict), samples.labels)
-        windows = samples.at_most(64).windows[:]
+def _latency(model: Predictor, windows: Floats, frames: int) -> dict[str, float | None]:
     singles = [window[None].copy() for window in windows]
-
-    gc.disable()
     warm = np.median(_microseconds(model, singles, _TIGHT_CALLS))
     tight = _microseconds(model, singles, max(_TIGHT_CALLS, int(_TIGHT_SECONDS * 1e6 / warm)))
     paced = _microseconds(model, singles, frames, 1 / FRAMES_PER_SECOND)
-    percentiles = {
+    return {
         f"{name}_p{rank}_us": float(np.percentile(times, rank)) if times else None
         for name, times in (("latency", tight), ("paced", paced))
         for rank in (50, 99)
     }
-    return {
-        "backend": backend,
-        "precision": model.precision,
-        "ccc": score,
-        "bytes": len(bundle.read(backends.artifact(backend, precision))),
-        "peak_rss_kb": memory,
-        "load_ms": load_ms,
-        **percentiles,
+
+
+def _mark_calls(model: Predictor, windows: Floats) -> None:
+    """Three marks: a warm-up, then no calls, then one for each window, each up to its mark."""
+    singles = [window[None].copy() for window in windows]
+    for calls in (singles * 2, [], singles):
+        for window in calls:
+            model.predict(window)
+        with contextlib.suppress(OSError):
+            os.getpgid(MARK)
+
+
+def measure(
+    folder: Path, backend: str, precision: str, frames: int | None, holdout: Path | None
+) -> dict[str, object]:
+    """With `frames` None, this is an emulator, and time and memory would be the emulator's."""
+    start = time.perf_counter()
+    model = Predictor.load(folder, backend, precision)
+    # Memory is read before the held-out players are: they are no cost of the model.
+    process = {"load_ms": (time.perf_counter() - start) * 1000, "peak_rss_kb": peak_rss_kb()}
+
+    bundle, name = Bundle.open(folder), backends.artifact(backend, precision)
+    answers = backends.Answers.of(bundle, backend, precision)
+    samples = Samples.from_bytes(holdout.read_bytes(), str(holdout)) if holdout else None
+    found = {
+        "ccc": ccc(samples.through(model.predict), samples.labels) if samples else None,
+        "max_difference": answers.check(name, model.predict),
+        "bytes": len(bundle.read(name)),
     }
+    gc.disable()
+    if frames is None:
+        _mark_calls(model, counted_windows(bundle, samples))
+        return {**found}
+    windows = samples.at_most(64).windows[:] if samples else answers.windows
+    return {**found, **process, **_latency(model, windows, frames)}
+
+
+def main(folder: str, backend: str, precisions: str, frames: str, holdout: str = "") -> None:
+    paced = None if frames == "emulated" else int(frames)
+    for precision in precisions.split(","):
+        try:
+            found = measure(
+                Path(folder), backend, precision, paced, Path(holdout) if holdout else None
+            )
+        except (CheckFailed, InputError) as error:
+            found = {"error": str(error)}
+        print(json.dumps({"precision": precision, **found}), flush=True)
 
 
 if __name__ == "__main__":
-    path, name, kind, count, *rest = sys.argv[1:]
-    try:
-        print(
-            json.dumps(measure(Path(path), name, kind, int(count), Path(rest[0]) if rest else None))
-        )
-    except (CheckFailed, InputError) as error:
-        sys.exit(str(error))
+    main(*sys.argv[1:])

@@ -100,7 +100,7 @@ def costs(results: Results) -> str:
         ("dense", results.dense_rows, 0.2),
     ):
         for axes, values in (
-            (size, [row.bytes / 1000 for row in rows]),
+            (size, [(row.bytes or 0) / 1000 for row in rows]),
             (time, [row.latency_p50_us for row in rows]),
         ):
             label = MODEL_NAMES[name] if axes is size else None

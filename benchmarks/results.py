@@ -10,7 +10,7 @@ from ..edge.arrays import Floats
 from ..edge.metrics import ccc, ccc_by_player, ccc_interval
 from ..edge.samples import Samples
 from ..train.choose import Candidate
-from .measure import Row
+from .rows import Row
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,6 @@ class Results:
     weights_removed: float = 0.0
     # export
     parity: dict[str, float] = field(default_factory=dict)  # file -> largest error
-    machine: str | None = None
     rows: list[Row] = field(default_factory=list)
     dense_rows: list[Row] = field(default_factory=list)
 

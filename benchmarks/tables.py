@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from .measure import Row
+from .rows import Row
 
 if TYPE_CHECKING:
     from ..edge import Network
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 
 Table = list[list[str]]
 
+SIMULATED = "Simulated players in a simulated game: these figures say nothing about real people."
 MODEL_NAMES = {
     "pruned": "pruned network",
     "dense": "dense network",
@@ -51,13 +53,45 @@ def speed(rows: Sequence[Row]) -> Table:
     ]
 
 
+def counts(rows: Sequence[Row]) -> Table:
+    return [["artifact", "CCC", "difference", "kB", "instructions", "static B", "stack B"]] + [
+        [
+            f"{row.backend} {row.precision}",
+            _show(row.ccc, 3),
+            "-" if row.max_difference is None else f"{row.max_difference:.0e}",
+            _show(row.bytes, 1, per=1000),
+            *(_show(count, 0) for count in (row.instructions, row.static_bytes, row.stack_bytes)),
+        ]
+        for row in rows
+    ]
+
+
+def by_target(rows: Sequence[Row]) -> Iterator[tuple[str, Table]]:
+    for target in dict.fromkeys(row.target for row in rows):
+        own = [row for row in rows if row.target == target]
+        if board := own[0].board:
+            state = (
+                ("governor", board.governor),
+                ("°C", board.celsius),
+                ("throttled", board.throttled),
+            )
+            known = "".join(f", {name} {value}" for name, value in state if value is not None)
+            yield f"{target}: {board.model}{known}", speed(own)
+        else:
+            yield (
+                f"{target}, emulated: no time is measured. All but native count Python too.",
+                counts(own),
+            )
+
+
 def against_dense(results: Results) -> Table:
     table = [["float32", "kB", "dense kB", "smaller", "p50 us", "dense p50 us", "faster"]]
     for row, dense in zip(results.float32_rows, results.dense_rows, strict=True):
         sizes = (_show(found.bytes, 1, per=1000) for found in (row, dense))
         times = (_show(found.latency_p50_us, 2) for found in (row, dense))
         faster = _show(dense.latency_p50_us, 1, per=row.latency_p50_us or 1)
-        table.append([row.backend, *sizes, f"{dense.bytes / row.bytes:.1f}x", *times, f"{faster}x"])
+        smaller = _show(dense.bytes, 1, per=row.bytes or 1)
+        table.append([row.backend, *sizes, f"{smaller}x", *times, f"{faster}x"])
     return table
 
 
@@ -67,3 +101,13 @@ def as_text(table: Table) -> str:
         "  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])])
         for first, *rest in table
     )
+
+
+def escaped(text: str) -> str:
+    """Text that Markdown shows as it is."""
+    return re.sub(r"[][\\`*_<>|&#~$]", r"\\\g<0>", " ".join(text.split()))
+
+
+def as_markdown(table: Table) -> str:
+    header, *rows = ([escaped(cell) for cell in row] for row in table)
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))

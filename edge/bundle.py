@@ -68,6 +68,9 @@ class Manifest:
             content["native_precision"],
         )
 
+    def default_precision(self, backend: str) -> str:
+        return self.native_precision if backend == "native" else "float32"
+
     def checksum(self) -> str:
         return sha256(json.dumps(self.to_json(), sort_keys=True).encode())
 
@@ -118,6 +121,15 @@ class Bundle:
         if not intact:
             raise _damaged(folder / MANIFEST, "is damaged")
         return cls(manifest, {name: read_verified(folder, name, hashes[name]) for name in hashes})
+
+
+def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        with (folder / name).open("xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())  # else a power cut could keep the rename and lose the data
 
 
 def read_verified(folder: Path, name: str, expected: str) -> bytes:

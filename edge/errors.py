@@ -15,6 +15,7 @@ _EXTRAS = {
     "onnx": "onnxruntime",
     "tflite": "ai_edge_litert",
     "logs": "duckdb pooch",
+    "emulate": "elftools filelock jinja2 platformdirs unicorn ziglang",
     "train": "torch duckdb pooch onnxruntime ai_edge_litert filelock flatbuffers jinja2 matplotlib "
     "onnx elftools threadpoolctl tomli_w unicorn ziglang",
 }

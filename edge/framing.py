@@ -110,7 +110,8 @@ class Windows:
 
     def __getitem__(self, which: slice | Ints) -> Floats:
         """[len(which), length, features]"""
-        return self.ticks.take(self.ends[which, None] + np.arange(1 - self.length, 1), axis=0)
+        rows = self.ends[which, None].astype(np.intp) + np.arange(1 - self.length, 1)
+        return self.ticks.take(rows, axis=0)
 
     def trimmed(self) -> Windows:
         """The same windows, without the ticks that none of them holds."""

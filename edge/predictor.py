@@ -14,14 +14,14 @@ from .arrays import Floats
 from .bundle import PRECISIONS, Bundle
 from .errors import CheckFailed, InputError
 from .stream import Stream
+from .trial import survives
 
 
 class Predictor:
     """Runs a bundle on the calling thread. Give each player their own: `push` keeps a session."""
 
     def __init__(self, bundle: Bundle, backend: str, precision: str | None = None) -> None:
-        if precision is None:
-            precision = bundle.manifest.native_precision if backend == "native" else "float32"
+        precision = precision or bundle.manifest.default_precision(backend)
         if precision not in PRECISIONS:
             raise InputError(f"there is no precision {precision!r}; choose float32 or int8")
         framing = bundle.manifest.framing
@@ -50,6 +50,8 @@ class Predictor:
         known = precision is None or precision in PRECISIONS
         if known and backend is None and backends.artifact("native") in bundle.files:
             try:
+                if not survives(lambda: cls(bundle, "native", precision)):
+                    raise CheckFailed("the native library crashes on this machine")
                 return cls(bundle, "native", precision)
             except (CheckFailed, InputError) as error:
                 warnings.warn(f"falling back on the numpy backend: {error}", stacklevel=2)

@@ -1,6 +1,6 @@
 """Network to bundle: every format, in float32 and int8."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -41,15 +41,11 @@ def make_bundle(
     """
     targets = libraries.default_targets() if targets is None else targets
     models = {"float32": rest_at_zero(compact(network), calibration)}
-    windows = made_up_windows(models["float32"], manifest)
-    check = {"windows": windows, "outputs": network(windows).astype(np.float32)}
     if "int8" in precisions:
         models["int8"] = quantise(models["float32"], calibration)
-        check["int8_outputs"] = models["int8"](windows).astype(np.float32)
-        check["int8_tolerance"] = np.array(tolerance(models["int8"], windows))
 
     files = {
-        CHECK: pack(check),
+        CHECK: check_file(network, models, manifest),
         ".gitattributes": b"# Converted line ends would change the hashes.\n* -text\n",
     }
     cycles = {}
@@ -88,7 +84,16 @@ def model_sizes(bundle: Bundle) -> dict[str, int]:
     }
 
 
-def made_up_windows(network: Network, manifest: Manifest) -> Floats:
+def check_file(reference: Network, models: Mapping[str, Network], manifest: Manifest) -> bytes:
+    windows = _made_up_windows(models["float32"], manifest)
+    check = {"windows": windows, "outputs": reference(windows).astype(np.float32)}
+    if "int8" in models:
+        check["int8_outputs"] = models["int8"](windows).astype(np.float32)
+        check["int8_tolerance"] = np.array(tolerance(models["int8"], windows))
+    return pack(check)
+
+
+def _made_up_windows(network: Network, manifest: Manifest) -> Floats:
     """Windows that range from close to the medians to beyond the training ranges."""
     medians = np.tile(manifest.framing.medians, network.window_ticks)
     spans, scale = np.abs(medians) + 1, network.front.layers[-1]

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -44,7 +45,44 @@ CPUS: dict[str, list[Cpu]] = {
 }
 
 
-def run_library(library: bytes, outputs: int, make_cpu: Cpu, windows: Floats) -> Floats:
+@dataclass(frozen=True)
+class Cost:
+    instructions: int  # the mean for one window
+    static_bytes: int  # code and data, once loaded
+    stack_bytes: int
+
+
+def profile(library: bytes, outputs: int, make_cpu: Cpu, windows: Floats) -> Cost:
+    """Exact, since every block of instructions is seen as it runs."""
+    counts: list[int] = []
+    pointers: set[int] = set()
+
+    def watch(cpu: Any, stack: int) -> None:
+        def ran(cpu: Any, address: int, size: int, _: None) -> None:
+            counts[-1] += size // 4
+            pointers.add(cpu.reg_read(stack))
+
+        counts.append(0)
+        pointers.clear()
+        cpu.hook_add(unicorn.UC_HOOK_BLOCK, ran)
+
+    for some in (windows[:0], windows):  # the first is what a call costs, whatever it is given
+        run_library(library, outputs, make_cpu, some, watch)
+    elf: Any = ELFFile(io.BytesIO(library))
+    return Cost(
+        round((counts[1] - counts[0]) / len(windows)),
+        sum(segment["p_memsz"] for segment in elf.iter_segments("PT_LOAD")),
+        max(pointers) - min(pointers),
+    )
+
+
+def run_library(
+    library: bytes,
+    outputs: int,
+    make_cpu: Cpu,
+    windows: Floats,
+    watch: Callable[[Any, int], None] | None = None,
+) -> Floats:
     """Call affect_predict_many. The library imports nothing, so loading it is copying it."""
     elf: Any = ELFFile(io.BytesIO(library))
     segments = list(elf.iter_segments("PT_LOAD"))
@@ -68,6 +106,8 @@ def run_library(library: bytes, outputs: int, make_cpu: Cpu, windows: Floats) ->
     values = (source_at, len(windows), result_at, top, top)
     for register, value in zip(registers, values, strict=True):
         cpu.reg_write(register, value)
+    if watch:
+        watch(cpu, registers[3])
     try:
         cpu.emu_start(base + symbol["st_value"], until=top)
     except unicorn.UcError as error:

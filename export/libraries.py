@@ -27,11 +27,11 @@ _X86 = {
     "avx2": "x86_64+avx2+fma+popcnt",
     "avx512": "x86_64+popcnt+avx512vl+avx512vnni+avx512vbmi+avx512vbmi2",
 }
+# The first core with dot products. Scheduled for it, the kernels keep their sums in registers.
+_DOTPROD = "cortex_a55-fullfp16-rcpc-lse-aes-sha2"
 TARGETS = {
     "linux-x86_64": Target("x86_64-linux-gnu", _X86),
-    "linux-aarch64": Target(
-        "aarch64-linux-gnu", {"baseline": "generic", "dotprod": "generic+dotprod"}
-    ),
+    "linux-aarch64": Target("aarch64-linux-gnu", {"baseline": "generic", "dotprod": _DOTPROD}),
     "linux-armv7": Target("arm-linux-gnueabihf", {"baseline": "cortex_a7"}),
     "macos-x86_64": Target("x86_64-macos", _X86),
     "macos-aarch64": Target("aarch64-macos", {"baseline": "apple_m1"}),

@@ -12,13 +12,13 @@ from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any, NoReturn
 
-from ..benchmarks import tables
+from ..benchmarks import gate, tables
 from ..benchmarks.harness import FRAMES_PER_SECOND
-from ..benchmarks.measure import PACED_FRAMES
+from ..benchmarks.rows import PACED_FRAMES
 from ..edge import CheckFailed, InputError, Predictor, backends
-from ..edge.bundle import MANIFEST, PRECISIONS, Bundle
+from ..edge.bundle import MANIFEST, PRECISIONS
 from ..train.datasets import DATA_SETS, SIMULATED
-from . import describe, job, replay
+from . import describe, job, measuring, replay
 from .config import Config, flag, read_options
 
 log = logging.getLogger("affectedge")
@@ -56,18 +56,24 @@ def _predict(args: argparse.Namespace, options: dict[str, Any]) -> None:
 
 
 def _bench(args: argparse.Namespace, options: dict[str, Any]) -> None:
-    if not 0 <= args.frames <= 100_000:
-        raise InputError(f"--frames takes a whole number from 0 to 100000, not {args.frames}")
-    rows = job.bench(args.run, args.frames)
-    simulated = Bundle.open(args.run).manifest.simulated
+    given = {field.name: getattr(args, field.name) for field in fields(gate.Limits)}
+    given["baseline"] = args.baseline and gate.read_baseline(args.baseline)
+    limits = gate.Limits(**{name: value for name, value in given.items() if value is not None})
+    how = {name: getattr(args, name) for name in ("backend", "precision", "frames", "python")}
+    found = measuring.bench(args.run, args.target or ["host"], limits, **how)
     if args.json:
-        print(json.dumps({"rows": list(map(asdict, rows)), "simulated": simulated}, indent=2))
+        print(json.dumps(asdict(found), indent=2))
     else:
-        print(
-            *([describe.SIMULATED] if simulated else []),
-            tables.as_text(tables.speed(rows)),
-            sep="\n\n",
-        )
+        parts = [
+            f"{title}\n{tables.as_text(table)}" for title, table in tables.by_target(found.rows)
+        ]
+        print(*[tables.SIMULATED] * found.simulated, *parts, sep="\n\n")
+    if args.junit:
+        args.junit.write_bytes(gate.junit(found.checks, found.simulated))
+    if args.markdown:
+        args.markdown.write_text(gate.markdown(found.rows, found.checks, found.simulated), "utf-8")
+    if found.failed:
+        raise CheckFailed("; ".join(f"{c.artifact}: {c.figure}: {c.detail}" for c in found.failed))
 
 
 def _inspect(args: argparse.Namespace, options: dict[str, Any]) -> None:
@@ -103,6 +109,28 @@ def _add_options(parser: argparse.ArgumentParser, steps: Sequence[str]) -> None:
             group.add_argument(flag(option.name), action=action, metavar=metavar, help=about)
 
 
+def _add_bench_options(parser: argparse.ArgumentParser) -> None:
+    about = f"host, {', '.join(measuring.EMULATED)} or ssh://user@host; may be repeated [host]"
+    parser.add_argument("--target", action="append", help=about)
+    parser.add_argument("--python", default="python3", help="on a board over ssh [python3]")
+    about = f"paced calls, at {FRAMES_PER_SECOND} a second [{PACED_FRAMES}]"
+    parser.add_argument("--frames", type=int, default=PACED_FRAMES, metavar="N", help=about)
+    parser.add_argument("--json", action="store_true", help="print JSON, not a table")
+    parser.add_argument("--junit", type=Path, metavar="FILE", help="write the checks as JUnit XML")
+    parser.add_argument("--markdown", type=Path, metavar="FILE", help="write a summary")
+    budgets = parser.add_argument_group("budgets, for the artifact that a game would load")
+    budgets.add_argument("--baseline", type=Path, metavar="FILE", help="what --json printed before")
+    for name, about in (
+        ("min_ccc", "on the held-out players"),
+        ("max_kb", "of the file"),
+        ("max_instructions", "for one window, on an emulated target"),
+        ("max_latency_us", "the 99th percentile, on a real machine"),
+        ("tolerance", f"share by which to miss the baseline [{gate.Limits.tolerance}]"),
+        ("latency_tolerance", f"the same for latency [{gate.Limits.latency_tolerance}]"),
+    ):
+        budgets.add_argument(flag(name), type=float, metavar="N", help=about)
+
+
 def _parsers() -> tuple[argparse.ArgumentParser, dict[str, Any]]:
     parser = _Parser(
         prog="affectedge",
@@ -125,7 +153,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, Any]]:
     prune = add(_prune, "the second step of build", "prune", first="RUN")
     export = add(_export, "the last step of build", first="RUN")
     predict = add(_predict, "write a log's predictions as CSV", "logs", "log", first="BUNDLE")
-    bench = add(_bench, "measure accuracy, latency and memory", first="RUN|BUNDLE")
+    bench = add(_bench, "measure on this machine or a Pi, and hold to budgets", first="RUN|BUNDLE")
     add(_inspect, "show what is understood of a log or a bundle", "logs", "log")
 
     demo.add_argument("--out", metavar="RUN", default="demo-run", help="where to write [demo-run]")
@@ -136,12 +164,10 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, Any]]:
     for command in (demo, build, export):
         about = "leave latency and memory unmeasured"
         command.add_argument("--no-bench", dest="bench", action="store_false", help=about)
-    predict.add_argument("--backend", choices=backends.NAMES, help="[native, else numpy]")
-    predict.add_argument("--precision", choices=PRECISIONS, help="[the bundle's default]")
-    bench.add_argument("--target", choices=["host"], default="host", help="where to measure")
-    about = f"paced calls, at {FRAMES_PER_SECOND} a second [{PACED_FRAMES}]"
-    bench.add_argument("--frames", type=int, default=PACED_FRAMES, metavar="N", help=about)
-    bench.add_argument("--json", action="store_true", help="print JSON, not a table")
+    for command, about in ((predict, "[the bundle's default]"), (bench, "measure only this one")):
+        command.add_argument("--backend", choices=backends.NAMES, help=about)
+        command.add_argument("--precision", choices=PRECISIONS, help=about)
+    _add_bench_options(bench)
     return parser, commands.choices
 
 

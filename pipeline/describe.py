@@ -10,12 +10,10 @@ from ..train import datasets
 from .config import Config
 from .run import Run
 
-SIMULATED = "Simulated players in a simulated game: these figures say nothing about real people."
-
 
 def run_summary(run: Run, out: str | os.PathLike[str]) -> str:
     results = run.results
-    parts = [SIMULATED] if results.simulated else []
+    parts = [tables.SIMULATED] if results.simulated else []
     parts.append(tables.as_text(tables.accuracy(results, run.networks)))
     if results.rows:
         parts.append(tables.as_text(tables.speed(results.rows)))
@@ -44,7 +42,7 @@ def bundle_summary(path: Path) -> str:
         for name, median in zip(framing.features, framing.medians, strict=True)
     ]
     parts = [
-        *([SIMULATED] if bundle.manifest.simulated else []),
+        *([tables.SIMULATED] if bundle.manifest.simulated else []),
         f"Predicts {', '.join(map(repr, bundle.manifest.outputs))} from {framing.window_ticks} "
         f"tick(s) of {framing.tick_seconds:g} s. Every file matches its hash.\n"
         f"The native backend runs {bundle.manifest.native_precision} unless told otherwise.",

@@ -10,19 +10,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ..edge import InputError
-from ..edge.bundle import check_format
+from ..edge.bundle import check_format, write_files
 
 RESULTS = "results.json"
 TOOL = "affectedge"  # results.json's "tool"; its "files" lists what else in the folder is ours
-
-
-def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        with (folder / name).open("xb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())  # else a power cut could keep the rename and lose the data
 
 
 def _our_files(folder: Path) -> set[Path]:

@@ -1,17 +1,15 @@
-"""The commands that write or measure a run. Each checks for its tools before importing them."""
+"""The commands that write a run. Each checks for its tools before importing them."""
 
 from __future__ import annotations
 
 import os
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-from ..benchmarks.measure import PACED_FRAMES, Row, measure
 from ..edge.errors import InputError, require
 from .config import Config, flag
-from .folder import RESULTS, claim
-from .run import HOLDOUT, Run
+from .folder import claim
+from .run import Run
 
 Folder = str | os.PathLike[str]
 
@@ -72,14 +70,3 @@ def export(folder: Folder, out: Folder | None = None, bench: bool = True) -> Run
         run = steps.report(steps.measure(run) if bench else run)
         output.commit(run.contents())
     return run
-
-
-def bench(folder: Folder, frames: int = PACED_FRAMES) -> list[Row]:
-    """Measure each artifact of a run or a bundle. A bundle alone has no players, and so no CCC."""
-    path = Path(folder)
-    if not (path / RESULTS).is_file():
-        return measure(path, None, frames)
-    Run.open(path)  # verifies the held-out players
-    if not (path / "bundle").is_dir():
-        raise InputError(f"{path} has no bundle yet; run `affectedge export` on it")
-    return measure(path / "bundle", path / HOLDOUT, frames)

@@ -6,10 +6,11 @@ from dataclasses import asdict, replace
 from itertools import pairwise
 from pathlib import Path
 
-from ..benchmarks import measure as measuring
+from ..benchmarks import host
 from ..benchmarks.results import Accuracy, Results
-from ..edge import Bundle, InputError, Manifest, Network
-from ..edge.bundle import NETWORK, at_precision
+from ..benchmarks.rows import PACED_FRAMES, Request, Row
+from ..edge import Bundle, CheckFailed, InputError, Manifest, Network
+from ..edge.bundle import NETWORK, at_precision, write_files
 from ..edge.samples import Samples
 from ..export.bundle import make_bundle, model_sizes
 from ..export.compact import compact
@@ -20,7 +21,6 @@ from ..train.choose import Budget, choose
 from ..train.data import Data, prepare
 from ..train.logs import read_log
 from .config import Config
-from .folder import write_files
 from .run import HOLDOUT, Run
 
 log = logging.getLogger(__name__)
@@ -124,23 +124,25 @@ def export(run: Run) -> Run:
     parity = verify(bundle, run.shipped, run.holdout.at_most(256).windows[:])
     int8 = Network.from_bytes(bundle.read(at_precision(NETWORK, "int8")))
     accuracy = {**run.results.accuracy, "int8": _accuracy(int8, run.validation, run.holdout)}
-    results = replace(
-        run.results, accuracy=accuracy, parity=parity, machine=None, rows=[], dense_rows=[]
-    )
+    results = replace(run.results, accuracy=accuracy, parity=parity, rows=[], dense_rows=[])
     return replace(run, results=results, bundle=bundle)
 
 
 def measure(run: Run) -> Run:
     log.info("measuring each artifact in its own process")
 
-    def rows(bundle: Bundle, frames: int) -> list[measuring.Row]:
+    def rows(bundle: Bundle, frames: int) -> list[Row]:
         with tempfile.TemporaryDirectory() as scratch:
             write_files(Path(scratch), {**bundle.contents(), HOLDOUT: run.holdout.to_bytes()})
-            return measuring.measure(Path(scratch), Path(scratch) / HOLDOUT, frames)
+            found = host.measure(Request(Path(scratch), Path(scratch) / HOLDOUT, frames))
+        for row in found:
+            if row.error:
+                raise CheckFailed(f"{row.name}: {row.error}")
+        return found
 
     assert run.bundle
-    shipped = rows(run.bundle, measuring.PACED_FRAMES)
-    results = replace(run.results, machine=measuring.machine(), rows=shipped)
+    shipped = rows(run.bundle, PACED_FRAMES)
+    results = replace(run.results, rows=shipped)
     if "pruned" in run.networks:
         dense = make_bundle(
             run.networks["dense"],

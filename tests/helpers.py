@@ -5,16 +5,18 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from affectedge.edge import Framing, Manifest, Network
+from affectedge.edge import Bundle, Framing, Manifest, Network
+from affectedge.edge.backends import Answers
+from affectedge.edge.bundle import write_files
 from affectedge.edge.network import Dense, Scale, Select
 from affectedge.export.bundle import make_bundle
-from affectedge.pipeline.folder import write_files
 
 ROOT = Path(__file__).resolve().parents[1]
 DEVICE_PYTHON = ROOT / ".venv/device/bin/python"
@@ -65,6 +67,17 @@ def bundle_of(case, **options):
 def save(bundle, folder):
     write_files(folder, bundle.contents())
     return folder
+
+
+def with_wrong_library(run, folder, target):
+    """A copy of a run's bundle whose hashes are right, and whose libraries for `target` are not."""
+    bundle = Bundle.open(run)
+    network = Network.from_bytes(bundle.read("network.npz"))
+    *hidden, last = network.dense
+    wrong = network.with_dense([*hidden, replace(last, weight=last.weight * 0.8)])
+    files = make_bundle(wrong, bundle.manifest, Answers.of(bundle).windows, targets=[target]).files
+    libraries = {name: content for name, content in files.items() if name.startswith("lib/")}
+    return save(replace(bundle, files={**bundle.files, **libraries}), folder)
 
 
 def read_rows(path):

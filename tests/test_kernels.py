@@ -12,10 +12,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from affectedge.edge.bundle import write_files
 from affectedge.export import c, encodings
 from affectedge.export.libraries import TARGETS, ZIG
 from affectedge.export.quantise import quantise
-from affectedge.pipeline.folder import write_files
 from helpers import in_whole_numbers, needs, random_network
 
 KERNELS = {

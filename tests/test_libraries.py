@@ -9,9 +9,8 @@ import pytest
 
 from affectedge.edge import Network
 from affectedge.edge.backends.native import library_file
-from affectedge.edge.bundle import PRECISIONS, at_precision
+from affectedge.edge.bundle import PRECISIONS, at_precision, write_files
 from affectedge.export.libraries import TARGETS, ZIG
-from affectedge.pipeline.folder import write_files
 from helpers import bundle_of, needs, random_network
 
 CASE = _, MANIFEST, WINDOWS = random_network(ticks=5, features=7, hidden=(70, 5), outputs=2)

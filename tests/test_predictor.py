@@ -1,5 +1,6 @@
 import json
 import shutil
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -12,7 +13,8 @@ from affectedge.edge.backends.native import FILE as LIBRARY
 from affectedge.edge.framing import frame_session
 from affectedge.export.bundle import make_bundle
 from affectedge.export.libraries import host_targets
-from helpers import python, random_network, save
+from affectedge.pipeline import bench
+from helpers import needs, python, random_network, save
 
 NETWORK, MANIFEST, WINDOWS = random_network(ticks=4, hidden=(20,))
 
@@ -150,6 +152,21 @@ def test_a_library_that_answers_wrongly_is_never_used(bundle, tmp_path):
         assert Predictor.load(tmp_path).backend == "numpy"
     with pytest.raises(CheckFailed, match="differs"):
         Predictor.load(tmp_path, "native")
+
+
+@needs("gcc")
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tries the library in a child")
+def test_a_library_that_crashes_is_never_the_default(bundle, tmp_path):
+    source = "void *affect_python_api[5]; void affect_predict_many(void) {}\n"
+    source += "void affect_python_predict(void) { __builtin_trap(); }"
+    command = ["gcc", "-shared", "-fPIC", "-x", "c", "-", "-o", tmp_path / "crash.so"]
+    subprocess.run(command, input=source, text=True, check=True)
+    files = {**bundle.files, LIBRARY: (tmp_path / "crash.so").read_bytes()}
+    folder = save(replace(bundle, files=files), tmp_path / "bundle")
+    with pytest.warns(UserWarning, match="crashes"):
+        assert Predictor.load(folder).backend == "numpy"
+    (row,) = bench(folder, backend="native", precision="float32").rows
+    assert "crashed with status -" in row.error
 
 
 def test_a_rebuilt_bundle_loads_afresh_beside_the_old_one(folder):

@@ -3,8 +3,8 @@
 import argparse
 import sys
 
-from ..measure import machine
-from . import accuracy, avx2, kernels, routes, speed, startup
+from ..host import board
+from . import accuracy, arm, avx2, kernels, routes, speed, startup
 from .common import show
 
 PARTS = {
@@ -17,6 +17,8 @@ PARTS = {
     "formats": speed.never_worse,
     "routes": routes.compare,
     "kernels": kernels.limits,
+    "arm": arm.instructions,
+    "gate": arm.gate,
 }
 
 
@@ -29,7 +31,7 @@ def main() -> int:
         parser.error(f"there is no part {unknown.pop()!r}")
     if args.avx2:
         avx2.hide_newer_instructions()
-    print(machine() + (", held to AVX2" if args.avx2 else ""), end="\n\n")
+    print(board().model + (", held to AVX2" if args.avx2 else ""), end="\n\n")
     figures = [figure for name in args.parts or PARTS for figure in PARTS[name]()]
     rows = [[f.name, f.measured, f.target, "met" if f.met else "MISSED"] for f in figures]
     show(["figure", "measured", "target", ""], rows)

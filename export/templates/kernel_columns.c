@@ -47,7 +47,8 @@ KERNEL void some_columns(const value *x, const uint16_t *busy, const value *busy
 KERNEL void columns(const value *x, const weight *w, int inputs, int outputs, uint16_t *busy,
                     value *busy_x, total *sums) {
     const size_t count = list_busy(x, inputs, busy, busy_x), stride = PADDED(outputs);
-    const int needed = ROUND_UP(outputs, LANES * GROUP), tile = ACCUMULATORS * LANES;
+    const int needed = ROUND_UP(outputs, LANES * GROUP > 16 ? LANES * GROUP : 16);
+    const int tile = ACCUMULATORS * LANES;
     int at = 0;
     UNROLL for (int j = 0; j < GROUP - 1; j++) {
         busy[count + j] = 0;

@@ -4,12 +4,12 @@
 KERNEL void panels(const value *x, const weight *w, int scattered, const uint8_t *picks,
                    const uint16_t *starts, const uint16_t *counts, int outputs, total *sums) {
     ROLLED for (int panel = 0; panel * LINE < outputs; panel++) {
-        totals partial[2][LINE / LANES];
-        UNROLL for (int v = 0; v < LINE / LANES; v++) partial[0][v] = partial[1][v] = totals_zero();
+        totals partial[2][PER_LINE];
+        UNROLL for (int v = 0; v < PER_LINE; v++) partial[0][v] = partial[1][v] = totals_zero();
         ROLLED for (int left = counts[panel]; left > 0; left -= 2) {
             UNROLL for (int turn = 0; turn < 2; turn++) {
                 const value *const from = x + *starts++;
-                UNROLL for (int v = 0; v < LINE / LANES; v++) {
+                UNROLL for (int v = 0; v < PER_LINE; v++) {
                     const words found = scattered ? look_up(from, picks) : word_all(from);
                     partial[turn][v] = multiply_add(partial[turn][v], found, weights_load(w));
                     w += LANES * GROUP;
@@ -17,7 +17,7 @@ KERNEL void panels(const value *x, const weight *w, int scattered, const uint8_t
                 }
             }
         }
-        UNROLL for (int v = 0; v < LINE / LANES; v++)
+        UNROLL for (int v = 0; v < PER_LINE; v++)
             totals_store(sums + panel * LINE + v * LANES, partial[0][v] + partial[1][v]);
     }
 }

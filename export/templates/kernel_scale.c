@@ -1,8 +1,9 @@
-/* Kernels. Each layer's kernel turns `x` into `sums`, which it fills to a whole vector. */
+/* Kernels. Each layer's kernel turns `x` into `sums`, which it fills to a multiple of 16. */
 
 KERNEL void pad(value *x, int count) {
-    for (int i = ROUND_UP(count, LANES); i < PADDED(count); i += LANES)
-        values_store(x + i, vec_all(0.0f));
+    vec zeros[PER_LINE];
+    UNROLL for (int v = 0; v < PER_LINE; v++) zeros[v] = vec_all(0.0f);
+    for (int i = ROUND_UP(count, 16); i < PADDED(count); i += 16) values_store(x + i, zeros, TOP);
 }
 
 /* `volatile` keeps compilers from using gather instructions, which are slower than plain loads. */
@@ -13,33 +14,53 @@ KERNEL void gather(const float *window, const volatile uint16_t *picked, int cou
     for (; i < count; i++) raw[i] = window[picked[i]];
 }
 
-KERNEL vec scaled(vec raw, vec median, vec low, vec gain) {
-    return vec_clip((vec_finite_or(raw, median) - low) * gain, 0.0f, TOP);
+struct scaling { vec medians[PER_LINE], low[PER_LINE], gain[PER_LINE]; };
+
+KERNEL struct scaling scaling_load(const float *medians, const float *low, const float *gain) {
+    struct scaling by;
+    UNROLL for (int v = 0; v < PER_LINE; v++) {
+        by.medians[v] = vec_load(medians + v * LANES);
+        by.low[v] = vec_load(low + v * LANES);
+        by.gain[v] = vec_load(gain + v * LANES);
+    }
+    return by;
+}
+
+KERNEL void scale_16(const float *raw, const struct scaling *by, value *x) {
+    vec scaled[PER_LINE];
+    UNROLL for (int v = 0; v < PER_LINE; v++) {
+        const vec known = vec_finite_or(vec_load(raw + v * LANES), by->medians[v]);
+        scaled[v] = (known - by->low[v]) * by->gain[v];
+    }
+    values_store(x, scaled, TOP);
 }
 
 /* The constants repeat every `period` inputs. `raw` may be the caller's, and so is not padded. */
 KERNEL void scale(const float *raw, const float *medians, const float *low, const float *gain,
                   int period, int count, value *x) {
-    const int whole = count / LANES * LANES, at = whole % period;
-    ROLLED for (int i = 0; i < period && i < whole; i += LANES) {
-        const vec m = vec_load(medians + i), l = vec_load(low + i), g = vec_load(gain + i);
-        if (period >= whole) values_store(x + i, scaled(vec_load(raw + i), m, l, g));
-        else ROLLED for (int j = i; j < whole; j += period)
-            values_store(x + j, scaled(vec_load(raw + j), m, l, g));
+    const int whole = count / 16 * 16, at = whole % period;
+    ROLLED for (int i = 0; i < period && i < whole; i += 16) {
+        const struct scaling by = scaling_load(medians + i, low + i, gain + i);
+        if (period >= whole) scale_16(raw + i, &by, x + i);
+        else ROLLED for (int j = i; j < whole; j += period) scale_16(raw + j, &by, x + j);
     }
     if (whole < count) {
-        float last[LANES]; /* past the end, `low` scales to zero */
-        for (int i = 0; i < LANES; i++) last[i] = whole + i < count ? raw[whole + i] : low[at + i];
-        const vec m = vec_load(medians + at), l = vec_load(low + at), g = vec_load(gain + at);
-        values_store(x + whole, scaled(vec_load(last), m, l, g));
+        const struct scaling by = scaling_load(medians + at, low + at, gain + at);
+        float last[16]; /* past the end, `low` scales to zero */
+        UNROLL for (int i = 0; i < 16; i++) last[i] = whole + i < count ? raw[whole + i] : low[at + i];
+        scale_16(last, &by, x + whole);
     }
     pad(x, count);
 }
 
 KERNEL void relu(const total *sums, const total *bias, float step, int count, value *x) {
-    ROLLED for (int i = 0; i < count; i += LANES) {
-        const vec real = totals_real(totals_load(sums + i) + totals_load(bias + i)) * step;
-        values_store(x + i, vec_clip(real, 0.0f, RELU_TOP));
+    ROLLED for (int i = 0; i < count; i += 16) {
+        vec real[PER_LINE];
+        UNROLL for (int v = 0; v < PER_LINE; v++) {
+            const int at = i + v * LANES;
+            real[v] = totals_real(totals_load(sums + at) + totals_load(bias + at)) * step;
+        }
+        values_store(x + i, real, RELU_TOP);
     }
     pad(x, count);
 }

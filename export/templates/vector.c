@@ -66,9 +66,12 @@ KERNEL vec vec_clip(vec v, float low, float high) {
 #endif
 }
 
-/* This tests the bits, because -ffast-math removes tests for NaN. */
 KERNEL vec vec_finite_or(vec v, vec otherwise) {
+#if defined(__aarch64__) && !__FINITE_MATH_ONLY__
+    return vbslq_f32(vcaleq_f32(v, vec_all(3.40282347e38f)), v, otherwise);
+#else /* this tests the bits, because -ffast-math removes tests for NaN */
     return vec_pick(((ivec)v & 0x7f800000) == 0x7f800000, otherwise, v);
+#endif
 }
 
 KERNEL void eight_places(uint16_t *to, const uint8_t *places, uint16_t first) {
@@ -102,6 +105,13 @@ KERNEL vec vec_finite_or(vec v, vec otherwise) {
  * words, so no loop has a remainder on any instruction set.
  */
 #define LINE 16
+#define PER_LINE (LINE / LANES) /* vectors */
 #define ROUND_UP(count, step) (((count) + (step) - 1) / (step) * (step))
 #define PADDED(count) ROUND_UP(count, LINE * GROUP)
-#define ACCUMULATORS (LANES == 16 ? 16 : 8) /* vectors that fit in registers beside the operands */
+
+/* How many vectors of sums fit in the registers, beside their operands. */
+#if LANES == 16 || defined(__aarch64__)
+#define ACCUMULATORS 16
+#else
+#define ACCUMULATORS 8
+#endif

@@ -10,11 +10,15 @@ KERNEL totals totals_zero(void) { return vec_all(0.0f); }
 KERNEL totals totals_load(const total *from) { return vec_load(from); }
 KERNEL void totals_store(total *to, totals v) { vec_store(to, v); }
 KERNEL vec totals_real(totals v) { return v; }
-KERNEL void values_store(value *to, vec v) { vec_store(to, v); }
 KERNEL words values_load(const value *from) { return vec_load(from); }
 KERNEL words weights_load(const weight *from) { return vec_load(from); }
 KERNEL words word_all(const value *from) { return vec_all(*from); }
 KERNEL totals multiply_add(totals sum, words x, words w) { return sum + x * w; }
+
+/* Stores 16 values, clipped to 0..top. */
+KERNEL void values_store(value *to, const vec *v, float top) {
+    UNROLL for (int i = 0; i < PER_LINE; i++) vec_store(to + i * LANES, vec_clip(v[i], 0.0f, top));
+}
 
 KERNEL words look_up(const value *window, const uint8_t *picks) {
 #if LANES > 1

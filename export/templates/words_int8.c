@@ -23,9 +23,20 @@ KERNEL words values_load(const value *from) { return ivec_load(from); }
 KERNEL words weights_load(const weight *from) { return ivec_load(from); }
 KERNEL words word_all(const value *from) { return totals_zero() + *(const word_in_memory *)from; }
 
-KERNEL void values_store(value *to, vec v) {
+/* Stores 16 values, clipped to 0..top and rounded. */
+KERNEL void values_store(value *to, const vec *v, float top) {
+#if defined(__aarch64__) /* its conversions saturate, and at 127 */
+    const int16x8_t low = vqmovn_high_s32(vqmovn_s32(vcvtnq_s32_f32(v[0])), vcvtnq_s32_f32(v[1]));
+    const int16x8_t high = vqmovn_high_s32(vqmovn_s32(vcvtnq_s32_f32(v[2])), vcvtnq_s32_f32(v[3]));
+    vst1q_s8((int8_t *)to, vmaxq_s8(vqmovn_high_s16(vqmovn_s16(low), high), vdupq_n_s8(0)));
+    (void)top;
+#else
     typedef uint8_t bytes __attribute__((vector_size(LANES), aligned(1), may_alias));
-    *(bytes *)to = __builtin_convertvector((ivec)(v + ROUNDER), bytes);
+    UNROLL for (int i = 0; i < PER_LINE; i++) {
+        const ivec rounded = (ivec)(vec_clip(v[i], 0.0f, top) + ROUNDER);
+        *(bytes *)(to + i * LANES) = __builtin_convertvector(rounded, bytes);
+    }
+#endif
 }
 
 /* For each instruction set:
@@ -105,14 +116,22 @@ KERNEL words look_up(const value *window, const uint8_t *picks) {
 #define HALF_lo 0
 #define HALF_hi 1
 
+KERNEL int8x8_t half_of(ivec v, int high) {
+    return high ? vget_high_s8(AS_8(v)) : vget_low_s8(AS_8(v));
+}
+
 KERNEL totals multiply_add(totals sum, words x, words w) {
 #if defined(__ARM_FEATURE_DOTPROD)
     return vdotq_s32(sum, AS_8(x), AS_8(w));
 #else
-    /* Pair each word's first two bytes with its last two. */
-    const int16x8x2_t xs = vuzpq_s16(AS_16(x), AS_16(x)), ws = vuzpq_s16(AS_16(w), AS_16(w));
-    const int16x8_t first = vmull_s8((int8x8_t)vget_low_s16(xs.val[0]), (int8x8_t)vget_low_s16(ws.val[0]));
-    return vpadalq_s16(sum, vmlal_s8(first, (int8x8_t)vget_low_s16(xs.val[1]), (int8x8_t)vget_low_s16(ws.val[1])));
+    const int16x8_t low = vmull_s8(half_of(x, 0), half_of(w, 0));
+    const int16x8_t high = vmull_s8(half_of(x, 1), half_of(w, 1));
+#if defined(__aarch64__)
+    return vpadalq_s16(sum, vpaddq_s16(low, high));
+#else
+    return vpadalq_s16(sum, vcombine_s16(vpadd_s16(vget_low_s16(low), vget_high_s16(low)),
+                                         vpadd_s16(vget_low_s16(high), vget_high_s16(high))));
+#endif
 #endif
 }
 
@@ -199,12 +218,25 @@ KERNEL words look_up(const value *window, const uint8_t *picks) {
 KERNEL void add_columns(totals *sums, words x, const weight *const *columns, int at) {
     const ivec a = ivec_load(columns[0] + at), b = ivec_load(columns[1] + at);
     const ivec c = ivec_load(columns[2] + at), d = ivec_load(columns[3] + at);
+#if defined(__ARM_NEON) && !defined(__ARM_FEATURE_DOTPROD) /* it multiplies them as they are */
+    const int8x8_t xs = vget_low_s8(AS_8(x));
+    UNROLL for (int half = 0; half < 2; half++) {
+        const int16x8_t ab = vmlal_s8(vmull_s8(half_of(a, half), vdup_lane_s8(xs, 0)),
+                                      half_of(b, half), vdup_lane_s8(xs, 1));
+        const int16x8_t cd = vmlal_s8(vmull_s8(half_of(c, half), vdup_lane_s8(xs, 2)),
+                                      half_of(d, half), vdup_lane_s8(xs, 3));
+        totals *const to = sums + 2 * half;
+        to[0] = vaddw_s16(vaddw_s16(to[0], vget_low_s16(ab)), vget_low_s16(cd));
+        to[1] = vaddw_s16(vaddw_s16(to[1], vget_high_s16(ab)), vget_high_s16(cd));
+    }
+#else
     const ivec ab_low = ZIP(lo, 8, a, b), ab_high = ZIP(hi, 8, a, b);
     const ivec cd_low = ZIP(lo, 8, c, d), cd_high = ZIP(hi, 8, c, d);
     sums[0] = multiply_add(sums[0], x, ZIP(lo, 16, ab_low, cd_low));
     sums[1] = multiply_add(sums[1], x, ZIP(hi, 16, ab_low, cd_low));
     sums[2] = multiply_add(sums[2], x, ZIP(lo, 16, ab_high, cd_high));
     sums[3] = multiply_add(sums[3], x, ZIP(hi, 16, ab_high, cd_high));
+#endif
 }
 
 /* ZIP stays within 128 bits, so that is the unit in which the neurons go back in order. */
@@ -239,10 +271,12 @@ KERNEL words weights_load(const weight *from) {
 KERNEL words values_load(const value *from) { return weights_load((const weight *)from); }
 KERNEL words word_all(const value *from) { return values_load(from); }
 
-KERNEL void values_store(value *to, vec v) {
-    union { float number; uint32_t bits; } rounded;
-    rounded.number = v + ROUNDER;
-    *to = (value)(rounded.bits & 0xff);
+KERNEL void values_store(value *to, const vec *v, float top) {
+    for (int i = 0; i < 16; i++) {
+        union { float number; uint32_t bits; } rounded;
+        rounded.number = vec_clip(v[i], 0.0f, top) + ROUNDER;
+        to[i] = (value)(rounded.bits & 0xff);
+    }
 }
 
 KERNEL totals multiply_add(totals sum, words x, words w) {

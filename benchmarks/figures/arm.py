@@ -1,0 +1,105 @@
+"""Instructions for one window on emulated Raspberry Pis, against the peers' ARM builds."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ...edge import Bundle, CheckFailed, Network, backends
+from ...edge.bundle import write_files
+from ...edge.network import Dense, Scale, Select
+from ...export.bundle import check_file
+from ...export.compact import compact, without_gather
+from ...export.libraries import default_targets
+from ...export.onnx import to_onnx
+from ...export.quantise import quantise
+from ...export.tflite import to_tflite
+from ...train import defaults
+from .. import emulated, harness, sysroot
+from ..rows import Request, Row
+from . import common
+from .common import DATA_SET, DEEP, Figure, at_least, show
+from .speed import in_order
+
+PEERS = ("onnx", "tflite")
+
+
+def _as_given(network: Network) -> Bundle:
+    """ONNX and TFLite files of a network that has been through no pass but quantisation."""
+    models = {"float32": network, "int8": quantise(network, common.calibration())}
+    files = {"check.npz": check_file(network, models, common.manifest())}
+    for precision, model in models.items():
+        files[backends.artifact("numpy", precision)] = model.to_bytes()
+        files[backends.artifact("onnx", precision)] = to_onnx(model)
+        files[backends.artifact("tflite", precision)] = to_tflite(model)
+    return Bundle(common.manifest(), files)
+
+
+def _rows(bundle: Bundle, board: str, *names: str) -> dict[tuple[str, str], Row]:
+    windows = common.data().test.at_most(harness.COUNTED_WINDOWS)
+    with tempfile.TemporaryDirectory() as scratch:
+        write_files(Path(scratch), {**bundle.contents(), "holdout.npz": windows.to_bytes()})
+        request = Request(Path(scratch), Path(scratch) / "holdout.npz")
+        names = tuple(name for name in names if (board, name) != ("pi2", "onnx"))
+        rows = [row for n in names for row in emulated.measure(replace(request, backend=n), board)]
+    for row in rows:
+        if not row.instructions:
+            raise CheckFailed(f"{row.name}: {row.error or 'no instructions were counted'}")
+    return {(row.backend, row.precision): row for row in rows}
+
+
+def _peers(network: Network, board: str, empty: dict[str, int]) -> dict[tuple[str, str], int]:
+    """Each peer's fewest, with or without a gather, less the call on a model that does nothing."""
+    layouts = [_rows(_as_given(n), board, *PEERS) for n in {network, without_gather(network)}]
+    return {
+        kind: min(rows[kind].instructions or 0 for rows in layouts) - empty[kind[0]]
+        for kind in layouts[0]
+    }
+
+
+def instructions() -> Iterator[Figure]:
+    small = common.chosen(common.trained("default", defaults.HIDDEN))
+    masked = {r: common.pruned(common.trained(r, DEEP), "cp-vr", 0.8) for r in ("paper", "default")}
+    cases = {"default build": compact(small)}
+    cases |= {f"{common.joined(DEEP)} {r}, 80% cp-vr": in_order(n) for r, n in masked.items()}
+    bundles = {name: common.bundled(network, default_targets()) for name, network in cases.items()}
+    one = Dense(np.ones((1, 1)), np.zeros(1))
+    nothing = replace(small, layers=(Select(np.zeros(1, int)), Scale(np.zeros(1), np.ones(1)), one))
+
+    for board in emulated.BOARDS:
+        idle = _rows(_as_given(nothing), board, *PEERS)
+        empty = {
+            name: row.instructions or 0 for (name, kind), row in idle.items() if kind == "float32"
+        }
+        for name, network in cases.items():
+            default = name == "default build"
+            ours, theirs = _rows(bundles[name], board, "native"), _peers(network, board, empty)
+            counts = {kind: row.instructions or 0 for kind, row in ours.items()} | theirs
+            rows = ([" ".join(kind), f"{count:,}"] for kind, count in counts.items())
+            show([f"{board} (emulated), {name}", "instructions"], rows)
+            row = ours["native", bundles[name].manifest.native_precision if default else "int8"]
+            if default or board != "pi2":
+                ratio = min(theirs.values()) / (row.instructions or 1)
+                yield at_least(f"{board}, {name}, fewer instructions", ratio, 2)
+            if default:
+                kb = ((row.static_bytes or 0) + (row.stack_bytes or 0)) / 1000
+                yield Figure(f"{board}, code, data and stack", f"{kb:.1f} kB", "< 48 kB", kb < 48)
+
+
+def gate() -> Iterator[Figure]:
+    with tempfile.TemporaryDirectory() as scratch:
+        affectedge, run = [sys.executable, "-m", "affectedge"], str(Path(scratch) / "run")
+        build = [*affectedge, "build", DATA_SET, "--out", run, "--no-bench"]
+        subprocess.run(build, check=True, capture_output=True)
+        for name, pi in emulated.BOARDS.items():
+            sysroot.ensure(pi.guest)
+            start = time.perf_counter()
+            bench = [*affectedge, "bench", run, "--target", name, "--max-instructions", "1e5"]
+            subprocess.run(bench, check=True, capture_output=True)
+            seconds = time.perf_counter() - start
+            yield Figure(f"the gate on {name}", f"{seconds:.0f} s", "< 30 s", seconds < 30)
