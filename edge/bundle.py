@@ -45,6 +45,7 @@ class Manifest:
     outputs: tuple[str, ...]
     log_options: Mapping[str, Any]  # how `build` read its logs, so that `predict` does the same
     simulated: bool  # trained on simulated players
+    scaled_by_session: bool = False  # its inputs were, so it can replay logs but not stream
     native_precision: str = "float32"  # what the native backend runs unless told otherwise
 
     def to_json(self) -> dict[str, Any]:
@@ -60,13 +61,8 @@ class Manifest:
             content["tick_seconds"],
             content["window_ticks"],
         )
-        return cls(
-            framing,
-            tuple(content["outputs"]),
-            content["log_options"],
-            content["simulated"],
-            content["native_precision"],
-        )
+        rest = ("log_options", "simulated", "scaled_by_session", "native_precision")
+        return cls(framing, tuple(content["outputs"]), *(content[name] for name in rest))
 
     def default_precision(self, backend: str) -> str:
         return self.native_precision if backend == "native" else "float32"

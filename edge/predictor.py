@@ -87,6 +87,11 @@ class Predictor:
         self._latest: float | None = None
 
     def _update(self) -> None:
+        if self.manifest.scaled_by_session:
+            raise InputError(
+                "this model was trained on AGAIN's clean_data.csv, whose features are scaled over "
+                "whole sessions, so a live game can't feed it; build it from unscaled logs"
+            )
         self._latest = None
         if self._stream.window is not None:
             self._stream.check_names()

@@ -20,6 +20,9 @@ def run_summary(run: Run, out: str | os.PathLike[str]) -> str:
     if not run.bundle:
         step = "export" if "pruned" in run.networks or run.config.pruner == "none" else "prune"
         return "\n\n".join([*parts, f"Saved {out}. The next step is `affectedge {step}`."])
+    if run.manifest.scaled_by_session:
+        note = "Its features were scaled over whole sessions, so this model can't stream in a game."
+        return "\n\n".join([*parts, f"The report is {Path(out) / 'report.html'}. {note}"])
     features = run.manifest.framing.features
     frame = ", ".join([*(f"{name!r}: ..." for name in features[:2]), *["..."][: len(features) - 2]])
     parts += [

@@ -72,7 +72,13 @@ def train(config: Config, data: Data) -> Run:
         fingerprint=data.fingerprint(),
         accuracy=accuracy,
     )
-    manifest = Manifest(data.framing, (data.output,), asdict(config.log_options), data.simulated)
+    manifest = Manifest(
+        data.framing,
+        (data.output,),
+        asdict(config.log_options),
+        data.simulated,
+        data.scaled_by_session,
+    )
     calibration, validation = (
         data.train.at_most(defaults.CALIBRATION_WINDOWS),
         data.validation.at_most(32_768),

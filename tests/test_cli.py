@@ -11,7 +11,7 @@ from html.parser import HTMLParser
 import numpy as np
 import pytest
 
-from affectedge.edge import Predictor, backends
+from affectedge.edge import InputError, Predictor, backends
 from affectedge.edge.metrics import ccc
 from affectedge.edge.samples import Samples
 from helpers import QUICK, assert_refused, python, read_rows, snapshot, write_rows
@@ -206,6 +206,15 @@ def test_users_text_stays_text(affectedge, playtest, tmp_path):
     assert "=<b>$\\x$" in "".join(texts)
     assert b"onerror" not in b"".join(snapshot(out / "bundle/c").values())
     assert predicted(affectedge("predict", out, log))[0]["player"] == "'=<b>$\\x$01"
+
+
+def test_a_model_of_agains_clean_file_replays_but_does_not_stream(affectedge, playtest, tmp_path):
+    rows = [{**row, "[control]time_index": "0 days"} for row in read_rows(playtest)]
+    log, out = write_rows(tmp_path / "clean_data.csv", rows), tmp_path / "run"
+    assert "can't stream" in affectedge("build", log, "--out", out, *QUICK).stdout
+    assert len(predicted(affectedge("predict", out, log))) == 2290
+    with pytest.raises(InputError, match="scaled over whole sessions"):
+        Predictor.load(out).push({}, 0)
 
 
 def test_inspect(affectedge, run, playtest):

@@ -39,6 +39,7 @@ class Data:
     validation: Samples
     test: Samples
     left_out: dict[str, str]
+    scaled_by_session: bool
 
     @property
     def parts(self) -> dict[str, Samples]:
@@ -96,7 +97,15 @@ def prepare(
     delay = round(label_delay / framing.tick_seconds)
     train, validation, test = (_samples(part, framing, delay) for part in parts)
     output = columns.output_name(source.roles["label"])
-    return Data(framing, output, train, validation, test, source.left_out | left_out)
+    return Data(
+        framing,
+        output,
+        train,
+        validation,
+        test,
+        source.left_out | left_out,
+        source.scaled_by_session,
+    )
 
 
 def _labelled(source: Log) -> list[Session]:

@@ -36,6 +36,7 @@ class Log:
     features: tuple[str, ...]
     roles: dict[str, str]  # the column that each role was found in
     left_out: dict[str, str]  # every other column, and why it is no feature
+    scaled_by_session: bool = False  # AGAIN's clean file: a live game can't supply such values
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,8 @@ def read_log(
         raise InputError(f"no rows are of the game {options.game!r}; choose from {games}")
     sessions = [_join(name, parts[player, name]) for player, name in sorted(parts)]
     left_out = {name: why for file in files for name, why in file.left_out.items()}
-    return Log(tuple(sessions), names, files[0].roles, left_out)
+    clean = any(columns.find(file.header, ["[control]time_index"]) for file in files)
+    return Log(tuple(sessions), names, files[0].roles, left_out, clean)
 
 
 def _missing(table: Table | _File, name: str, fix: str) -> InputError:
