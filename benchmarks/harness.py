@@ -21,10 +21,10 @@ from ..edge.arrays import Floats
 from ..edge.metrics import ccc
 from ..edge.samples import Samples
 
-FRAMES_PER_SECOND = 120
+FRAMES_PER_SECOND = 240
 MARK = 0x5AFFEC7  # no process has this id, so asking about it is a harmless sign to the emulator
 COUNTED_WINDOWS = 8
-_TIGHT_SECONDS = 0.15
+_TIGHT_SECONDS = 0.1
 _TIGHT_CALLS = 200  # at least, so that there is a 99th percentile
 
 

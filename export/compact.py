@@ -78,13 +78,18 @@ def without_gather(network: Network, most: float = np.inf) -> Network:
     if (inputs - len(select.indices)) * len(first.bias) > most:
         return network
 
-    def spread(values: Floats) -> Floats:
-        wide = np.zeros((*values.shape[:-1], inputs), values.dtype)
-        wide[..., select.indices] = values
+    def by_feature(values: Floats) -> Floats:
+        """An unused tick of a used feature is scaled like the others, so the constants repeat."""
+        usual = np.zeros(network.features, np.float32)
+        usual[select.indices % network.features] = values
+        wide = np.tile(usual, network.window_ticks)
+        wide[select.indices] = values
         return wide
 
-    scale = replace(scale, low=spread(scale.low), gain=spread(scale.gain))
-    return replace(network, layers=(scale, replace(first, weight=spread(first.weight)), *rest))
+    wide_weight = np.zeros((len(first.bias), inputs), first.weight.dtype)
+    wide_weight[:, select.indices] = first.weight
+    scale = replace(scale, low=by_feature(scale.low), gain=by_feature(scale.gain))
+    return replace(network, layers=(scale, replace(first, weight=wide_weight), *rest))
 
 
 def rest_at_zero(network: Network, windows: Floats) -> Network:

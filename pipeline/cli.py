@@ -1,189 +1,29 @@
-"""The command line. Exit status: 0 done, 1 a budget or check failed, 2 bad input or usage."""
+"""The command line's front door. It imports nothing heavy until a command is named."""
 
-import argparse
 import io
-import json
 import logging
 import os
 import signal
 import sys
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, fields
-from pathlib import Path
-from typing import Any, NoReturn
+from collections.abc import Sequence
 
-from ..benchmarks import gate, tables
-from ..benchmarks.harness import FRAMES_PER_SECOND
-from ..benchmarks.rows import PACED_FRAMES
-from ..edge import CheckFailed, InputError, Predictor, backends
-from ..edge.bundle import MANIFEST, PRECISIONS
-from ..train.datasets import DATA_SETS, SIMULATED
-from . import describe, job, measuring, replay
-from .config import Config, flag, read_options
+COMMANDS = {
+    "demo": "build a model from a simulated play-test",
+    "build": "train, prune, export, verify and measure",
+    "train": "the first step of build",
+    "prune": "the second step of build",
+    "export": "the last step of build",
+    "predict": "write a log's predictions as CSV",
+    "bench": "measure on this machine or a Pi, and hold to budgets",
+    "inspect": "show what is understood of a log or a bundle",
+}
+_HELP = """usage: affectedge COMMAND [--help] ...
 
-log = logging.getLogger("affectedge")
+Turn play-test logs into a player-affect model that fits in a game's frame.
 
-Command = Callable[[argparse.Namespace, dict[str, Any]], None]
-_GROUPS = {"log": "reading logs", "train": "training", "prune": "pruning"}
+{}
 
-
-def _demo(args: argparse.Namespace, options: dict[str, Any]) -> None:
-    _build(args, {"logs": SIMULATED, "events": "firing"})
-
-
-def _build(args: argparse.Namespace, options: dict[str, Any]) -> None:
-    print(describe.run_summary(job.build(Config(**options), args.out, args.bench), args.out))
-
-
-def _train(args: argparse.Namespace, options: dict[str, Any]) -> None:
-    print(describe.run_summary(job.train(Config(**options), args.out), args.out))
-
-
-def _prune(args: argparse.Namespace, options: dict[str, Any]) -> None:
-    print(describe.run_summary(job.prune(args.run, args.out, **options), args.out or args.run))
-
-
-def _export(args: argparse.Namespace, options: dict[str, Any]) -> None:
-    print(describe.run_summary(job.export(args.run, args.out, args.bench), args.out or args.run))
-
-
-def _predict(args: argparse.Namespace, options: dict[str, Any]) -> None:
-    model = Predictor.load(args.bundle, args.backend, args.precision)
-    traces = replay.predict(model, options.pop("logs", ()), **options)
-    if model.manifest.simulated:
-        log.info("this model was trained on simulated players")
-    replay.write_csv(traces, model.manifest.outputs, sys.stdout)
-
-
-def _bench(args: argparse.Namespace, options: dict[str, Any]) -> None:
-    given = {field.name: getattr(args, field.name) for field in fields(gate.Limits)}
-    given["baseline"] = args.baseline and gate.read_baseline(args.baseline)
-    limits = gate.Limits(**{name: value for name, value in given.items() if value is not None})
-    how = {name: getattr(args, name) for name in ("backend", "precision", "frames", "python")}
-    found = measuring.bench(args.run, args.target or ["host"], limits, **how)
-    if args.json:
-        print(json.dumps(asdict(found), indent=2))
-    else:
-        parts = [
-            f"{title}\n{tables.as_text(table)}" for title, table in tables.by_target(found.rows)
-        ]
-        print(*[tables.SIMULATED] * found.simulated, *parts, sep="\n\n")
-    if args.junit:
-        args.junit.write_bytes(gate.junit(found.checks, found.simulated))
-    if args.markdown:
-        args.markdown.write_text(gate.markdown(found.rows, found.checks, found.simulated), "utf-8")
-    if found.failed:
-        raise CheckFailed("; ".join(f"{c.artifact}: {c.figure}: {c.detail}" for c in found.failed))
-
-
-def _inspect(args: argparse.Namespace, options: dict[str, Any]) -> None:
-    config = Config(**options)
-    path = Path(config.logs[0] if len(config.logs) == 1 else os.devnull)
-    if any((folder / MANIFEST).exists() for folder in (path, path / "bundle")):
-        print(describe.bundle_summary(path))
-    else:
-        print(describe.log_summary(config))
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message}; see `{self.prog} --help`")
-
-
-def _add_options(parser: argparse.ArgumentParser, steps: Sequence[str]) -> None:
-    if "logs" in steps:
-        about = f"CSV or Parquet files, folders of them, or {', '.join([*DATA_SETS, SIMULATED])}"
-        parser.add_argument("logs", nargs="*", metavar="LOG", help=about)
-    if steps:
-        parser.add_argument("--config", metavar="FILE", help="a TOML file of these options")
-    for step in filter(_GROUPS.__contains__, steps):
-        group = parser.add_argument_group(_GROUPS[step])
-        for option in (option for option in fields(Config) if option.metadata["step"] == step):
-            default = option.default
-            if isinstance(default, tuple):
-                default = ",".join(map(str, default))
-            about = option.metadata["about"] + ("" if default in (None, "") else f" [{default}]")
-            # Patterns add up when an option is repeated; anything else takes the last value.
-            action = "append" if option.default == () else "store"
-            metavar = option.metadata["metavar"]
-            group.add_argument(flag(option.name), action=action, metavar=metavar, help=about)
-
-
-def _add_bench_options(parser: argparse.ArgumentParser) -> None:
-    about = f"host, {', '.join(measuring.EMULATED)} or ssh://user@host; may be repeated [host]"
-    parser.add_argument("--target", action="append", help=about)
-    parser.add_argument("--python", default="python3", help="on a board over ssh [python3]")
-    about = f"paced calls, at {FRAMES_PER_SECOND} a second [{PACED_FRAMES}]"
-    parser.add_argument("--frames", type=int, default=PACED_FRAMES, metavar="N", help=about)
-    parser.add_argument("--json", action="store_true", help="print JSON, not a table")
-    parser.add_argument("--junit", type=Path, metavar="FILE", help="write the checks as JUnit XML")
-    parser.add_argument("--markdown", type=Path, metavar="FILE", help="write a summary")
-    budgets = parser.add_argument_group("budgets, for the artifact that a game would load")
-    budgets.add_argument("--baseline", type=Path, metavar="FILE", help="what --json printed before")
-    for name, about in (
-        ("min_ccc", "on the held-out players"),
-        ("max_kb", "of the file"),
-        ("max_instructions", "for one window, on an emulated target"),
-        ("max_latency_us", "the 99th percentile, on a real machine"),
-        ("tolerance", f"share by which to miss the baseline [{gate.Limits.tolerance}]"),
-        ("latency_tolerance", f"the same for latency [{gate.Limits.latency_tolerance}]"),
-    ):
-        budgets.add_argument(flag(name), type=float, metavar="N", help=about)
-
-
-def _parsers() -> tuple[argparse.ArgumentParser, dict[str, Any]]:
-    parser = _Parser(
-        prog="affectedge",
-        description="Turn play-test logs into a player-affect model that fits in a game's frame.",
-    )
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-
-    def add(run: Command, about: str, *steps: str, first: str = "") -> argparse.ArgumentParser:
-        name = run.__name__.strip("_")
-        command = commands.add_parser(name, help=about, description=about, allow_abbrev=False)
-        command.set_defaults(command=run, steps=steps)
-        if first:
-            command.add_argument(first.partition("|")[0].lower(), metavar=first)
-        _add_options(command, steps)
-        return command
-
-    demo = add(_demo, "build a model from a simulated play-test")
-    build = add(_build, "train, prune, export, verify and measure", "logs", "log", "train", "prune")
-    train = add(_train, "the first step of build", "logs", "log", "train")
-    prune = add(_prune, "the second step of build", "prune", first="RUN")
-    export = add(_export, "the last step of build", first="RUN")
-    predict = add(_predict, "write a log's predictions as CSV", "logs", "log", first="BUNDLE")
-    bench = add(_bench, "measure on this machine or a Pi, and hold to budgets", first="RUN|BUNDLE")
-    add(_inspect, "show what is understood of a log or a bundle", "logs", "log")
-
-    demo.add_argument("--out", metavar="RUN", default="demo-run", help="where to write [demo-run]")
-    for command in (build, train):
-        command.add_argument("--out", metavar="RUN", required=True, help="where to write")
-    for command in (prune, export):
-        command.add_argument("--out", metavar="RUN", help="write a new run, and leave this one")
-    for command in (demo, build, export):
-        about = "leave latency and memory unmeasured"
-        command.add_argument("--no-bench", dest="bench", action="store_false", help=about)
-    for command, about in ((predict, "[the bundle's default]"), (bench, "measure only this one")):
-        command.add_argument("--backend", choices=backends.NAMES, help=about)
-        command.add_argument("--precision", choices=PRECISIONS, help=about)
-    _add_bench_options(bench)
-    return parser, commands.choices
-
-
-def _run(argv: Sequence[str]) -> None:
-    parser, commands = _parsers()
-    if argv and argv[0] in commands:
-        args = commands[argv[0]].parse_intermixed_args(argv[1:])  # LOG may follow an option
-    else:
-        args = parser.parse_args(argv)
-    options = read_options(args.config, args.steps) if getattr(args, "config", None) else {}
-    for option in fields(Config):
-        if (value := getattr(args, option.name, None)) not in (None, []):
-            patterns = isinstance(value, list) and option.name != "logs"
-            options[option.name] = ",".join(value) if patterns else value
-    args.command(args, options)
-    sys.stdout.flush()
+Exit status: 0 done, 1 a budget or check failed, 2 bad input or usage."""
 
 
 def _fail(message: object, status: int) -> int:
@@ -192,6 +32,18 @@ def _fail(message: object, status: int) -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    name, *arguments = (sys.argv[1:] if argv is None else argv) or [""]
+    if name in ("-h", "--help"):
+        lines = (f"  {command:9}{about}" for command, about in COMMANDS.items())
+        print(_HELP.format("\n".join(lines)))
+        return 0
+    if name not in COMMANDS:
+        return _fail(f"name one of the commands {', '.join(COMMANDS)}; see `affectedge --help`", 2)
+
+    from ..edge import CheckFailed, InputError
+    from . import commands
+
+    log = logging.getLogger("affectedge")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     progress = logging.StreamHandler()
@@ -200,7 +52,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.propagate = False
     on_term = signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
     try:
-        _run(sys.argv[1:] if argv is None else argv)
+        commands.run(name, COMMANDS[name], arguments)
+        sys.stdout.flush()
     except CheckFailed as error:
         return _fail(error, 1)
     except InputError as error:

@@ -14,6 +14,7 @@ import pytest
 from affectedge.edge import InputError, Predictor, backends
 from affectedge.edge.metrics import ccc
 from affectedge.edge.samples import Samples
+from affectedge.pipeline import cli
 from helpers import QUICK, assert_refused, python, read_rows, snapshot, write_rows
 
 ARTIFACTS = [(name, precision) for name in backends.NAMES for precision in ("float32", "int8")]
@@ -215,6 +216,16 @@ def test_a_model_of_agains_clean_file_replays_but_does_not_stream(affectedge, pl
     assert len(predicted(affectedge("predict", out, log))) == 2290
     with pytest.raises(InputError, match="scaled over whole sessions"):
         Predictor.load(out).push({}, 0)
+
+
+def test_help_lists_each_command_and_imports_nothing_heavy(affectedge):
+    done = python("-X", "importtime", "-m", "affectedge", "--help")
+    assert "numpy" not in done.stderr
+    for name in cli.COMMANDS:
+        assert f"  {name} " in done.stdout
+        with pytest.raises(SystemExit, match="0"):
+            affectedge(name, "--help")
+    assert_refused(affectedge("bild"), "build")
 
 
 def test_inspect(affectedge, run, playtest):

@@ -19,6 +19,7 @@ from .common import DEEP, Figure, at_least, interleaved, joined, one_by_one, sho
 
 UNTUNED = ((512, 256, 128), (1000, 300))  # no kernel was tuned on these
 OURS = "native"
+_CONTROL = "dense again (the noise)"
 
 
 @dataclass(frozen=True)
@@ -184,7 +185,7 @@ def never_worse() -> Iterator[Figure]:
     """Each pruned artifact against the dense one of the same format."""
     for recipe, hidden in (("default", defaults.HIDDEN), ("paper", (512, 256, 128))):
         full = common.trained(recipe, hidden)
-        bundles = {"dense": common.bundled(full)}
+        bundles = dict.fromkeys(["dense", _CONTROL], common.bundled(full))
         for pruner in pruners.PRUNERS:
             for level in (0.5, 0.8, 0.95):
                 bundles[f"{pruner} {level:.0%}"] = common.bundled(
@@ -197,7 +198,8 @@ def never_worse() -> Iterator[Figure]:
             {
                 (t, b, p): one_by_one(backends.load(bundles[t], b, p), timed_windows())
                 for t, b, p in keys
-            }
+            },
+            rounds=61,
         )
         for what, values in (("size", size), ("time", time)):
             shares = {
@@ -207,5 +209,6 @@ def never_worse() -> Iterator[Figure]:
             name = f"{joined(hidden)} {recipe}, {what} over dense"
             rows = ([title, *(f"{x:.2f}" for x in found)] for title, found in shares.items())
             show([name, *map(" ".join, formats)], rows)
+            del shares[_CONTROL]
             worst = max(map(max, shares.values()))
             yield Figure(f"{name}, worst", f"{worst:.3f}", "<= 1", worst <= 1)

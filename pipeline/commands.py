@@ -1,0 +1,177 @@
+"""Each command's options, and what it prints."""
+
+import argparse
+import json
+import logging
+import os
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any, NoReturn
+
+from ..benchmarks import gate, tables
+from ..benchmarks.harness import FRAMES_PER_SECOND
+from ..benchmarks.rows import PACED_FRAMES
+from ..edge import CheckFailed, InputError, Predictor, backends
+from ..edge.bundle import MANIFEST, PRECISIONS
+from ..train.datasets import DATA_SETS, SIMULATED
+from . import describe, job, measuring, replay
+from .config import Config, flag, read_options
+
+log = logging.getLogger(__name__)
+
+Command = Callable[[argparse.Namespace, dict[str, Any]], None]
+_GROUPS = {"log": "reading logs", "train": "training", "prune": "pruning"}
+
+
+def _demo(args: argparse.Namespace, options: dict[str, Any]) -> None:
+    _build(args, {"logs": SIMULATED, "events": "firing"})
+
+
+def _build(args: argparse.Namespace, options: dict[str, Any]) -> None:
+    print(describe.run_summary(job.build(Config(**options), args.out, args.bench), args.out))
+
+
+def _train(args: argparse.Namespace, options: dict[str, Any]) -> None:
+    print(describe.run_summary(job.train(Config(**options), args.out), args.out))
+
+
+def _prune(args: argparse.Namespace, options: dict[str, Any]) -> None:
+    print(describe.run_summary(job.prune(args.run, args.out, **options), args.out or args.run))
+
+
+def _export(args: argparse.Namespace, options: dict[str, Any]) -> None:
+    print(describe.run_summary(job.export(args.run, args.out, args.bench), args.out or args.run))
+
+
+def _predict(args: argparse.Namespace, options: dict[str, Any]) -> None:
+    model = Predictor.load(args.bundle, args.backend, args.precision)
+    traces = replay.predict(model, options.pop("logs", ()), **options)
+    if model.manifest.simulated:
+        log.info("this model was trained on simulated players")
+    replay.write_csv(traces, model.manifest.outputs, sys.stdout)
+
+
+def _bench(args: argparse.Namespace, options: dict[str, Any]) -> None:
+    given = {field.name: getattr(args, field.name) for field in fields(gate.Limits)}
+    given["baseline"] = args.baseline and gate.read_baseline(args.baseline)
+    limits = gate.Limits(**{name: value for name, value in given.items() if value is not None})
+    how = {name: getattr(args, name) for name in ("backend", "precision", "frames", "python")}
+    found = measuring.bench(args.run, args.target or ["host"], limits, **how)
+    if args.json:
+        print(json.dumps(asdict(found), indent=2))
+    else:
+        parts = [
+            f"{title}\n{tables.as_text(table)}" for title, table in tables.by_target(found.rows)
+        ]
+        print(*[tables.SIMULATED] * found.simulated, *parts, sep="\n\n")
+    if args.junit:
+        args.junit.write_bytes(gate.junit(found.checks, found.simulated))
+    if args.markdown:
+        args.markdown.write_text(gate.markdown(found.rows, found.checks, found.simulated), "utf-8")
+    if found.failed:
+        raise CheckFailed("; ".join(f"{c.artifact}: {c.figure}: {c.detail}" for c in found.failed))
+
+
+def _inspect(args: argparse.Namespace, options: dict[str, Any]) -> None:
+    config = Config(**options)
+    path = Path(config.logs[0] if len(config.logs) == 1 else os.devnull)
+    if any((folder / MANIFEST).exists() for folder in (path, path / "bundle")):
+        print(describe.bundle_summary(path))
+    else:
+        print(describe.log_summary(config))
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}; see `{self.prog} --help`")
+
+
+def _add_options(parser: argparse.ArgumentParser, steps: Sequence[str]) -> None:
+    if "logs" in steps:
+        about = f"CSV or Parquet files, folders of them, or {', '.join([*DATA_SETS, SIMULATED])}"
+        parser.add_argument("logs", nargs="*", metavar="LOG", help=about)
+    if steps:
+        parser.add_argument("--config", metavar="FILE", help="a TOML file of these options")
+    for step in filter(_GROUPS.__contains__, steps):
+        group = parser.add_argument_group(_GROUPS[step])
+        for option in (option for option in fields(Config) if option.metadata["step"] == step):
+            default = option.default
+            if isinstance(default, tuple):
+                default = ",".join(map(str, default))
+            about = option.metadata["about"] + ("" if default in (None, "") else f" [{default}]")
+            # Patterns add up when an option is repeated; anything else takes the last value.
+            action = "append" if option.default == () else "store"
+            metavar = option.metadata["metavar"]
+            group.add_argument(flag(option.name), action=action, metavar=metavar, help=about)
+
+
+def _add_bench_options(parser: argparse.ArgumentParser) -> None:
+    about = f"host, {', '.join(measuring.EMULATED)} or ssh://user@host; may be repeated [host]"
+    parser.add_argument("--target", action="append", help=about)
+    parser.add_argument("--python", default="python3", help="on a board over ssh [python3]")
+    about = f"paced calls, at {FRAMES_PER_SECOND} a second [{PACED_FRAMES}]"
+    parser.add_argument("--frames", type=int, default=PACED_FRAMES, metavar="N", help=about)
+    parser.add_argument("--json", action="store_true", help="print JSON, not a table")
+    parser.add_argument("--junit", type=Path, metavar="FILE", help="write the checks as JUnit XML")
+    parser.add_argument("--markdown", type=Path, metavar="FILE", help="write a summary")
+    budgets = parser.add_argument_group("budgets, for the artifact that a game would load")
+    budgets.add_argument("--baseline", type=Path, metavar="FILE", help="what --json printed before")
+    for name, about in (
+        ("min_ccc", "on the held-out players"),
+        ("max_kb", "of the file"),
+        ("max_instructions", "for one window, on an emulated target"),
+        ("max_latency_us", "the 99th percentile, on a real machine"),
+        ("tolerance", f"share by which to miss the baseline [{gate.Limits.tolerance}]"),
+        ("latency_tolerance", f"the same for latency [{gate.Limits.latency_tolerance}]"),
+    ):
+        budgets.add_argument(flag(name), type=float, metavar="N", help=about)
+
+
+# name -> what it does, the steps whose options it takes, and its first argument
+_COMMANDS: dict[str, tuple[Command, tuple[str, ...], str]] = {
+    "demo": (_demo, (), ""),
+    "build": (_build, ("logs", "log", "train", "prune"), ""),
+    "train": (_train, ("logs", "log", "train"), ""),
+    "prune": (_prune, ("prune",), "RUN"),
+    "export": (_export, (), "RUN"),
+    "predict": (_predict, ("logs", "log"), "BUNDLE"),
+    "bench": (_bench, (), "RUN|BUNDLE"),
+    "inspect": (_inspect, ("logs", "log"), ""),
+}
+
+
+def _parser(name: str, description: str) -> argparse.ArgumentParser:
+    _, steps, first = _COMMANDS[name]
+    parser = _Parser(f"affectedge {name}", description=description, allow_abbrev=False)
+    if first:
+        parser.add_argument(first.partition("|")[0].lower(), metavar=first)
+    _add_options(parser, steps)
+    if name == "demo":
+        parser.add_argument("--out", metavar="RUN", default="demo-run", help="[demo-run]")
+    if name in ("build", "train"):
+        parser.add_argument("--out", metavar="RUN", required=True, help="where to write")
+    if name in ("prune", "export"):
+        parser.add_argument("--out", metavar="RUN", help="write a new run, and leave this one")
+    if name in ("demo", "build", "export"):
+        about = "leave latency and memory unmeasured"
+        parser.add_argument("--no-bench", dest="bench", action="store_false", help=about)
+    if name in ("predict", "bench"):
+        about = "measure only this one" if name == "bench" else "[the bundle's default]"
+        parser.add_argument("--backend", choices=backends.NAMES, help=about)
+        parser.add_argument("--precision", choices=PRECISIONS, help=about)
+    if name == "bench":
+        _add_bench_options(parser)
+    return parser
+
+
+def run(name: str, description: str, arguments: Sequence[str]) -> None:
+    command, steps, _ = _COMMANDS[name]
+    args = _parser(name, description).parse_intermixed_args(arguments)  # LOG may follow an option
+    options = read_options(args.config, steps) if steps and args.config else {}
+    for option in fields(Config):
+        if (value := getattr(args, option.name, None)) not in (None, []):
+            patterns = isinstance(value, list) and option.name != "logs"
+            options[option.name] = ",".join(value) if patterns else value
+    command(args, options)
