@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from ...edge import CheckFailed, Network, Predictor, backends
+from ...edge import Bundle, CheckFailed, Network, Predictor, backends
 from ...edge.backends import Run, onnx
 from ...edge.bundle import PRECISIONS
 from ...edge.metrics import ccc
@@ -140,6 +141,10 @@ def dense() -> Iterator[Figure]:
             yield at_least(f"{joined(hidden)}, dense float32, whole call", ratio, 2)
 
 
+def _each(burst: common.Burst, windows: int) -> float:
+    return burst() / windows
+
+
 def default_build() -> Iterator[Figure]:
     many = np.resize(common.data().test.windows[:], (100_000, *timed_windows().shape[1:]))
     for hidden in (defaults.HIDDEN, *UNTUNED):
@@ -170,7 +175,9 @@ def default_build() -> Iterator[Figure]:
 
         if hidden == defaults.HIDDEN:
             # For many windows the library loops over its one-window function, as a C caller does.
-            bursts = {"from C": common.all_at_once(model.predict, timed_windows())}
+            some = timed_windows()[::4]
+            loop = one_by_one(lambda _: model.predict(some), some)
+            bursts = {"from C": partial(_each, loop, len(some))}
             unpruned = peers.set_ups(compact(full), common.calibration())
             for (runtime, precision, set_up), call in unpruned.items():
                 if (runtime, precision) == ("ONNX Runtime", "float32"):
@@ -179,6 +186,12 @@ def default_build() -> Iterator[Figure]:
             show(["one window", "us"], ([how, f"{us:.3f}"] for how, us in times.items()))
             mine = times.pop("from C")
             yield at_least(f"{name}, from C", min(times.values()) / mine, 20)
+
+
+def _fresh(bundle: Bundle, backend: str, precision: str, copy: int) -> Run:
+    """A library is loaded once for each distinct content, so a copy gets a few spare bytes."""
+    model = bundle.read(backends.artifact(backend, precision))
+    return backends.get(backend).load(model + bytes(copy * (backend == OURS)), bundle.manifest)
 
 
 def never_worse() -> Iterator[Figure]:
@@ -194,13 +207,16 @@ def never_worse() -> Iterator[Figure]:
         formats = [(b, p) for b in (OURS, "onnx", "tflite") for p in PRECISIONS]
         keys = [(title, *kind) for title in bundles for kind in formats]
         size = {(t, b, p): len(bundles[t].read(backends.artifact(b, p))) for t, b, p in keys}
-        time = interleaved(
+        # A copy's place in memory can cost it half as much again, so take the best of three.
+        copies = interleaved(
             {
-                (t, b, p): one_by_one(backends.load(bundles[t], b, p), timed_windows())
+                (t, b, p, copy): one_by_one(_fresh(bundles[t], b, p, copy), timed_windows())
                 for t, b, p in keys
+                for copy in range(3)
             },
-            rounds=61,
+            rounds=15,
         )
+        time = {key: min(copies[*key, copy] for copy in range(3)) for key in keys}
         for what, values in (("size", size), ("time", time)):
             shares = {
                 title: [values[title, *kind] / values["dense", *kind] for kind in formats]
