@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -141,8 +140,11 @@ def dense() -> Iterator[Figure]:
             yield at_least(f"{joined(hidden)}, dense float32, whole call", ratio, 2)
 
 
-def _each(burst: common.Burst, windows: int) -> float:
-    return burst() / windows
+def _from_c(run: Run) -> common.Burst:
+    """For many windows the library loops over its one-window function, as a C caller does."""
+    some = timed_windows()[::4]
+    loop = one_by_one(lambda _: run(some), some)
+    return lambda: loop() / len(some)
 
 
 def default_build() -> Iterator[Figure]:
@@ -174,10 +176,7 @@ def default_build() -> Iterator[Figure]:
         yield at_least(f"{name}, 100,000 windows", min(times.values()) / mine, 2)
 
         if hidden == defaults.HIDDEN:
-            # For many windows the library loops over its one-window function, as a C caller does.
-            some = timed_windows()[::4]
-            loop = one_by_one(lambda _: model.predict(some), some)
-            bursts = {"from C": partial(_each, loop, len(some))}
+            bursts = {"from C": _from_c(model.predict)}
             unpruned = peers.set_ups(compact(full), common.calibration())
             for (runtime, precision, set_up), call in unpruned.items():
                 if (runtime, precision) == ("ONNX Runtime", "float32"):
