@@ -3,7 +3,7 @@ BIN := .venv/bin
 # With the constraints, pip takes the version of torch that the published figures came from.
 INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test test-arm lint bench clean
+.PHONY: demo test test-slow lint bench clean
 
 demo: .venv/installed
 	$(BIN)/affectedge demo --out demo-run
@@ -12,10 +12,10 @@ test: .venv/installed .venv/device/installed
 	$(BIN)/pytest --numprocesses 2
 
 # Needs qemu-user and mmdebstrap, and the network on first use.
-test-arm: demo
+test-slow: demo
 	$(BIN)/affectedge bench demo-run --target pi2 --target pi3 --target pi4 --target pi5 \
 		--min-ccc 0.7 --max-kb 16 --max-instructions 2000
-	$(BIN)/pytest --numprocesses 2 -m arm
+	$(BIN)/pytest --numprocesses 2 -m slow
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -1,4 +1,4 @@
-"""Emulated Raspberry Pis. Those marked `arm` build the guests on first use."""
+"""Emulated Raspberry Pis. Those marked `slow` build the guests on first use."""
 
 import json
 import re
@@ -14,8 +14,6 @@ from affectedge.edge.backends import Answers
 from affectedge.edge.backends.native import library_file
 from affectedge.export import emulate
 from helpers import ROOT, assert_refused, python, with_wrong_library
-
-arm = pytest.mark.arm
 
 
 def test_missing_programs_are_named(affectedge, run, tmp_path, monkeypatch):
@@ -41,7 +39,7 @@ def test_no_write_goes_below_the_reported_stack(run, name):
     assert depth <= cost.stack_bytes < depth + 256
 
 
-@arm
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["pi2", "pi5"])
 def test_a_target_gives_the_hosts_scores_and_no_times(affectedge, run, name):
     done = affectedge("bench", run, "--target", name, "--json")
@@ -60,7 +58,7 @@ def test_a_target_gives_the_hosts_scores_and_no_times(affectedge, run, name):
         assert 0 < row["stack_bytes"] < row["static_bytes"] < 48_000
 
 
-@arm
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["pi2", "pi4", "pi5"])
 def test_qemus_count_agrees_with_the_exact_one(run, tmp_path, name):
     pi, bundle = emulated.BOARDS[name], Bundle.open(run)
@@ -84,7 +82,7 @@ for windows in [numpy.ones((count, 12, 8), "f4") for count in (1000, 1000, 1000,
     assert ((c - b) - (b - a)) / 2000 == pytest.approx(exact.instructions, rel=0.02)
 
 
-@arm
+@pytest.mark.slow
 @pytest.mark.parametrize("name", emulated.BOARDS)
 def test_a_damaged_model_fails_the_gate(affectedge, run, tmp_path, name):
     bundle = with_wrong_library(run, tmp_path, emulated.BOARDS[name].library)
@@ -93,7 +91,7 @@ def test_a_damaged_model_fails_the_gate(affectedge, run, tmp_path, name):
     assert_refused(done, f"{name} (emulated) native", "differs from the reference", status=1)
 
 
-@arm
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["pi2", "pi4"])
 def test_a_clean_install_of_the_wheel_predicts(run, tmp_path, name):
     pi, source = emulated.BOARDS[name], tmp_path / "source"

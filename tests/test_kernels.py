@@ -135,6 +135,7 @@ def assert_right(cases, command, folder):
 
 WARNINGS = ("-Wall", "-Wextra", "-Wpedantic", "-Werror")
 SANITISED = ("-std=c99", "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
+slow = pytest.mark.slow
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 host")
 
 
@@ -142,10 +143,10 @@ on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86
 @pytest.mark.parametrize(
     "compiler",
     [
-        pytest.param(("gcc", *SANITISED, "-DAFFECT_PORTABLE"), id="plain C99"),
-        pytest.param(("clang", *SANITISED, "-march=native"), id="the host's best"),
+        pytest.param(("gcc", *SANITISED, "-DAFFECT_PORTABLE"), id="plain C99", marks=slow),
+        pytest.param(("clang", *SANITISED, "-march=native"), id="the host's best", marks=slow),
         pytest.param(("gcc", "-std=c99", "-O2", "-march=native"), id="the host's best, gcc"),
-        pytest.param(("gcc", *SANITISED, "-mavx2", "-mfma"), id="AVX2", marks=on_x86),
+        pytest.param(("gcc", *SANITISED, "-mavx2", "-mfma"), id="AVX2", marks=[on_x86, slow]),
         pytest.param(("clang", "-std=c99", "-O2"), id="the compiler's default"),
     ],
 )
@@ -156,6 +157,7 @@ def test_on_the_host(cases, tmp_path, compiler):
     assert_right(cases, ["./a.out"], tmp_path)
 
 
+@slow
 @needs("qemu-aarch64", "qemu-arm")
 @pytest.mark.parametrize(
     ("target", "variant", "qemu", "cpu"),
@@ -176,6 +178,7 @@ def test_on_emulated_arm(cases, tmp_path, target, variant, qemu, cpu):
     assert_right(cases, [qemu, "-cpu", cpu, "-L", f"/usr/{triple}", "./a.out"], tmp_path)
 
 
+@slow
 @needs("node")
 def test_in_webassembly(cases, tmp_path):
     flags = (

@@ -83,6 +83,7 @@ def emulated(qemu, cpu, target):
     return [qemu, "-cpu", cpu, "-L", root, "-E", f"LD_LIBRARY_PATH=lib/{target}", "./game"]
 
 
+@pytest.mark.slow
 @needs("qemu-aarch64", "qemu-arm", "qemu-x86_64")
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the x86 guests use the host's libc")
 @pytest.mark.parametrize("precision", PRECISIONS)
@@ -102,6 +103,7 @@ def test_a_library_uses_only_what_each_emulated_cpu_has(
         assert_right(play(emulated(qemu, cpu, target), folder), bundle, precision)
 
 
+@pytest.mark.slow
 @needs("qemu-aarch64")
 def test_a_dot_product_does_fault_on_an_emulated_cortex_a72(folder):
     link(folder, "linux-aarch64", "-mcpu=generic+dotprod", "c/affect.int8.c")
