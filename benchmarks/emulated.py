@@ -144,7 +144,8 @@ def measure(request: Request, name: str) -> list[Row]:
 
         def run(backend: str) -> list[Row]:
             rows = [
-                Row(name, backend, precision, emulated=True) for precision in request.precisions()
+                Row(name, backend, precision, emulated=True)
+                for precision in request.precisions(bundle)
             ]
             if backend != "native":
                 return _counted(*host.run_harness(counting, request, rows))

@@ -77,17 +77,17 @@ def run_harness(
 
 
 def measure(request: Request) -> list[Row]:
-    library = backends.artifact("native")
+    bundle, library = Bundle.open(request.bundle), backends.artifact("native")
     why_not = {
         name: None if any(map(find_spec, modules)) else f"pip install 'affectedge[{name}]'"
         for name, modules in _RUNTIMES.items()
     }
-    if library not in Bundle.open(request.bundle).files:
+    if library not in bundle.files:
         why_not["native"] = f"the bundle has no {library}"
     rows = [
         run_harness([sys.executable], request, [Row("host", backend, precision)])[0][0]
         for backend in runnable(request, "this machine", why_not)
-        for precision in request.precisions()
+        for precision in request.precisions(bundle)
     ]
     here = board()
     return [replace(row, board=here) for row in rows]

@@ -19,8 +19,8 @@ class Request:
     def backends(self) -> list[str]:
         return [self.backend] if self.backend else list(backends.NAMES)
 
-    def precisions(self) -> list[str]:
-        return [self.precision] if self.precision else Bundle.open(self.bundle).precisions
+    def precisions(self, opened: Bundle) -> list[str]:
+        return [self.precision] if self.precision else opened.precisions
 
 
 @dataclass(frozen=True)
