@@ -17,7 +17,9 @@ _EXTRAS = {
     "logs": "duckdb pooch",
     "emulate": "elftools filelock jinja2 platformdirs unicorn ziglang",
     "train": "torch duckdb pooch onnxruntime ai_edge_litert filelock flatbuffers jinja2 matplotlib "
-    "onnx elftools threadpoolctl tomli_w unicorn ziglang",
+    "onnx elftools imblearn sklearn threadpoolctl tomli_w tqdm unicorn ziglang",
+    "cluster": "distributed",
+    "video": "av",
 }
 
 

@@ -112,6 +112,11 @@ class Config:
         "prune", _number(0, 1e9), "KB", "the most that any one model file may take"
     )
 
+    name: str = _option("export", str, "PREFIX", "of the C functions and files", "affect")
+    platform: tuple[str, ...] = _option(
+        "export", _list(str), "NAME,...", "more systems to compile libraries for", ()
+    )
+
     def __post_init__(self) -> None:
         for option in fields(self):
             value = getattr(self, option.name)

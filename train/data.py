@@ -92,7 +92,7 @@ def prepare(
         raise InputError(f"no feature is left to learn from ({left_out}); log more game values")
     if left_out:
         parts = [[replace(s, rows=s.rows[:, kept]) for s in part] for part in parts]
-    framing = _framing([source.features[index] for index in kept], parts[0], events, window)
+    framing = fit_framing([source.features[index] for index in kept], parts[0], events, window)
 
     delay = round(label_delay / framing.tick_seconds)
     train, validation, test = (_samples(part, framing, delay) for part in parts)
@@ -154,7 +154,7 @@ def _correlation(rows: Floats, target: Floats) -> Floats:
     return np.where(count > 4, (x * y).sum(axis=0) / np.maximum(spread, 1e-300), 0)
 
 
-def _framing(
+def fit_framing(
     features: Sequence[str], training: Sequence[Session], events: Sequence[str], window: float
 ) -> Framing:
     tick = tick_seconds(training)

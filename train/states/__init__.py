@@ -1,0 +1,1 @@
+"""Detectors of affective states, from sparse observations."""
