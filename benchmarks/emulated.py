@@ -123,7 +123,7 @@ def _counted(rows: list[Row], stderr: str) -> list[Row]:
 def measure(request: Request, name: str) -> list[Row]:
     pi, bundle = BOARDS[name], Bundle.open(request.bundle)
     request = replace(request, bundle=request.bundle.resolve())
-    library, why_not = library_file(pi.library), dict[str, str | None]()
+    library, why_not = library_file(pi.library, bundle.manifest.name), dict[str, str | None]()
     if pi.guest is sysroot.ARMHF:
         why_not["onnx"] = "ONNX Runtime has no 32-bit ARM build"
     if library not in bundle.files:

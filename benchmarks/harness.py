@@ -87,7 +87,7 @@ def measure(
     # Memory is read before the held-out players are: they are no cost of the model.
     process = {"load_ms": (time.perf_counter() - start) * 1000, "peak_rss_kb": peak_rss_kb()}
 
-    bundle, name = Bundle.open(folder), backends.artifact(backend, precision)
+    bundle, name = Bundle.open(folder), backends.artifact(backend, precision, model.manifest.name)
     answers = backends.Answers.of(bundle, backend, precision)
     samples = Samples.from_bytes(holdout.read_bytes(), str(holdout)) if holdout else None
     found = {

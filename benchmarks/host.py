@@ -77,7 +77,8 @@ def run_harness(
 
 
 def measure(request: Request) -> list[Row]:
-    bundle, library = Bundle.open(request.bundle), backends.artifact("native")
+    bundle = Bundle.open(request.bundle)
+    library = backends.artifact("native", model=bundle.manifest.name)
     why_not = {
         name: None if any(map(find_spec, modules)) else f"pip install 'affectedge[{name}]'"
         for name, modules in _RUNTIMES.items()

@@ -6,7 +6,7 @@ import hashlib
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ FORMAT = 1
 MANIFEST = "manifest.json"
 NETWORK = "network.npz"
 CHECK = "check.npz"
+NAME = "affect"  # the prefix of the C functions, unless --name gives another
 PRECISIONS = ("float32", "int8")
 
 
@@ -47,6 +48,8 @@ class Manifest:
     simulated: bool  # trained on simulated players
     scaled_by_session: bool = False  # its inputs were, so it can replay logs but not stream
     native_precision: str = "float32"  # what the native backend runs unless told otherwise
+    task: str = "trace"  # or "states", whose outputs are a probability for each state
+    name: str = NAME
 
     def to_json(self) -> dict[str, Any]:
         content = asdict(self)
@@ -54,15 +57,14 @@ class Manifest:
 
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> Manifest:
-        framing = Framing(
-            tuple(content["features"]),
-            tuple(content["medians"]),
-            tuple(content["events"]),
-            content["tick_seconds"],
-            content["window_ticks"],
-        )
-        rest = ("log_options", "simulated", "scaled_by_session", "native_precision")
-        return cls(framing, tuple(content["outputs"]), *(content[name] for name in rest))
+        def read(kind: Any, **known: Any) -> Any:
+            found = {f.name: content[f.name] for f in fields(kind) if f.name not in known}
+            return kind(
+                **known, **{n: tuple(v) if type(v) is list else v for n, v in found.items()}
+            )
+
+        manifest: Manifest = read(cls, framing=read(Framing))
+        return manifest
 
     def default_precision(self, backend: str) -> str:
         return self.native_precision if backend == "native" else "float32"

@@ -12,7 +12,9 @@ import numpy as np
 from .arrays import Bools, Floats, Ints
 
 BASE_TICK_SECONDS = 0.25
-_ROUNDING_SECONDS = 1e-6  # a row that rounding left just short of a tick's start belongs to it
+ROUNDING_SECONDS = 1e-6  # a row that rounding left just short of a tick's start belongs to it
+JITTER_SECONDS = 0.25  # a live clock that goes back by more than this has begun a new session
+TIME_BITS = 36  # a live time is under 2**36 s, which Unix time in milliseconds is not
 
 
 @dataclass(frozen=True)
@@ -24,11 +26,19 @@ class Framing:
     events: tuple[str, ...]  # the features that are summed over a tick, not averaged
     tick_seconds: float
     window_ticks: int
+    modalities: tuple[str, ...] = ()  # each feature's, if a game may leave whole ones out
+    # Each feature's range over the training players' ticks. A stream counts what falls outside.
+    lows: tuple[float, ...] = ()
+    highs: tuple[float, ...] = ()
+
+    @property
+    def is_event(self) -> list[bool]:
+        return [name in self.events for name in self.features]
 
 
 def tick_number(elapsed: Any, tick_seconds: float) -> Any:
     """The tick of a time, or of an array of times, in seconds from the session's first row."""
-    return (elapsed + _ROUNDING_SECONDS) // tick_seconds
+    return (elapsed + ROUNDING_SECONDS) // tick_seconds
 
 
 def tick_starts(times: Floats, tick_seconds: float) -> tuple[Ints, Ints]:
@@ -58,7 +68,7 @@ class Framer:
     """Fills the holes in one session's ticks, and knows which ticks end a full window."""
 
     def __init__(self, framing: Framing) -> None:
-        self.is_event: Bools = np.array([name in framing.events for name in framing.features])
+        self.is_event: Bools = np.array(framing.is_event)
         self._window = framing.window_ticks
         self._medians = np.array(framing.medians, np.float32)
         self._fresh = np.zeros(len(self._medians), np.int64)

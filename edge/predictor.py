@@ -33,7 +33,7 @@ class Predictor:
         self.tick_seconds = framing.tick_seconds
         self._run = backends.load(bundle, backend, precision)
         answers = backends.Answers.of(bundle, backend, precision)
-        answers.check(backends.artifact(backend, precision), self._run)
+        answers.check(backends.artifact(backend, precision, bundle.manifest.name), self._run)
         self.reset()
 
     @classmethod
@@ -48,7 +48,8 @@ class Predictor:
         """
         bundle = Bundle.open(path)
         known = precision is None or precision in PRECISIONS
-        if known and backend is None and backends.artifact("native") in bundle.files:
+        library = backends.artifact("native", model=bundle.manifest.name)
+        if known and backend is None and library in bundle.files:
             try:
                 if not survives(lambda: cls(bundle, "native", precision)):
                     raise CheckFailed("the native library crashes on this machine")

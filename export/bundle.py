@@ -34,12 +34,18 @@ def make_bundle(
     validation: Samples | None = None,
     targets: Sequence[str] | None = None,
     precisions: Sequence[str] = PRECISIONS,
+    name: str | None = None,
+    platforms: Sequence[str] = (),
 ) -> Bundle:
     """Compact, quantise and write a network. Pass the result to `verify` before it is used.
 
     `calibration` is windows of training players. With `validation`, int8 may become the default.
+    `name` and `platforms` are the options of those names: the libraries are `targets` and those.
     """
+    manifest = manifest if name is None else replace(manifest, name=name)
+    libraries.check_name(manifest.name)
     targets = libraries.default_targets() if targets is None else targets
+    targets = list(dict.fromkeys([*targets, *libraries.targets_of(platforms)]))
     models = {"float32": rest_at_zero(compact(network), calibration)}
     if "int8" in precisions:
         models["int8"] = quantise(models["float32"], calibration)
@@ -57,8 +63,10 @@ def make_bundle(
             cycles[precision], code = c.cycles(for_c, plan), c.to_c(for_c, manifest, plan)
             laid_out = without_gather(model, _GATHER_MULTIPLIES[precision])
             for target in targets:
-                library = pool.submit(libraries.compile_library, code, target, precision)
-                compiling[named(library_file(target))] = library
+                library = pool.submit(
+                    libraries.compile_library, code, target, precision, manifest.name
+                )
+                compiling[named(library_file(target, manifest.name))] = library
             files |= {
                 named(NETWORK): model.to_bytes(),
                 backends.artifact("onnx", precision): to_onnx(laid_out),
@@ -66,7 +74,7 @@ def make_bundle(
                 named("c/affect.c"): code["affect.c"],
                 "c/affect.h": code["affect.h"],
             }
-        files |= {name: library.result() for name, library in compiling.items()}
+        files |= {file: library.result() for file, library in compiling.items()}
 
     if validation and cycles["float32"] - cycles.get("int8", np.inf) > _WORTHWHILE_CYCLES:
         real, whole = (ccc(validation.through(m), validation.labels) for m in models.values())

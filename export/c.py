@@ -1,31 +1,20 @@
-"""Network to one C99 file and its header. No text from a log reaches either."""
+"""Network to one C99 file and its header."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 
 from ..edge import InputError, Manifest
 from ..edge.arrays import Floats
 from ..edge.network import IntDense, Network, Scale, Select
-from . import encodings
+from . import api, encodings
 from .compact import sources, without_gather
 from .encodings import LINE, Encoding
+from .render import render
 
 _CODE_BYTES = 6000
-_TEMPLATES = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    keep_trailing_newline=True,
-)
-
-
-def render(template: str, **values: Any) -> bytes:
-    return _TEMPLATES.get_template(template).render(**values).encode()
 
 
 @dataclass(frozen=True)
@@ -78,7 +67,7 @@ def _lines(vector: Any) -> Any:
 def to_c(
     network: Network, manifest: Manifest, encoded: Sequence[Sequence[Encoding]]
 ) -> dict[str, bytes]:
-    """affect.c and affect.h, for a compact network and its `plan`."""
+    """affect.c and affect.h for a compact network and its `plan`, and their stream.c alone."""
     *selects, scale = network.front.layers
     if not (isinstance(scale, Scale) and all(isinstance(layer, Select) for layer in selects)):
         raise InputError("the C exporter needs a compact network that scales its inputs once")
@@ -115,8 +104,11 @@ def to_c(
                 "activation": layer.activation.upper(),
             }
         )
+    parts_of_api = api.c_parts(manifest)
     source = render(
         "affect.c.j2",
+        manifest.name,
+        stream=parts_of_api["stream.c"].decode(),
         network=network,
         period=period,
         gathers=bool(selects),
@@ -124,10 +116,4 @@ def to_c(
         layers=layers,
         kernels={part.kernel for parts in encoded for part in parts},
     )
-    header = render(
-        "affect.h.j2",
-        framing=manifest.framing,
-        outputs=network.outputs,
-        simulated=manifest.simulated,
-    )
-    return {"affect.c": source, "affect.h": header}
+    return {"affect.c": source, **parts_of_api}

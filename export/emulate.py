@@ -86,7 +86,8 @@ def run_library(
     """Call affect_predict_many. The library imports nothing, so loading it is copying it."""
     elf: Any = ELFFile(io.BytesIO(library))
     segments = list(elf.iter_segments("PT_LOAD"))
-    (symbol,) = elf.get_section_by_name(".dynsym").get_symbol_by_name("affect_predict_many")
+    symbols = elf.get_section_by_name(".dynsym").iter_symbols()
+    (symbol,) = (symbol for symbol in symbols if symbol.name.endswith("_predict_many"))
 
     def after(address: int, size: int) -> int:
         return address + size + -size % _PAGE

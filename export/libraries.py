@@ -1,17 +1,19 @@
 """Compiles the emitted C to shared libraries, with the cross-compiler in the ziglang package."""
 
+import re
 import subprocess
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import ziglang
 
-from ..edge import CheckFailed
+from ..edge import CheckFailed, InputError
 from ..edge.backends.native import host, library_file
-from ..edge.bundle import at_precision
-from .c import render
+from ..edge.bundle import NAME, at_precision
+from .render import render
 
 ZIG = Path(ziglang.__file__).with_name("zig")
 
@@ -52,32 +54,64 @@ def default_targets() -> list[str]:
     return list(dict.fromkeys([*host_targets(), "linux-aarch64", "linux-armv7"]))
 
 
-def compile_library(sources: Mapping[str, bytes], name: str, precision: str = "float32") -> bytes:
-    """A library that depends on nothing, so it loads whatever the age of the system's libc."""
-    target = TARGETS[name]
-    variants = [
-        variant for variant in target.variants if precision == "int8" or variant != "dotprod"
-    ]
+def targets_of(platforms: Iterable[str]) -> list[str]:
+    """What --platform names: targets, whole systems such as `macos`, or `all`."""
+    found = []
+    for platform in platforms:
+        wanted = re.sub(r"x86-64|x64|amd64", "x86_64", platform.lower()).replace("arm64", "aarch64")
+        named = [name for name in TARGETS if wanted in ("all", name, name.partition("-")[0])]
+        if not named:
+            raise InputError(
+                f"--platform takes {', '.join(TARGETS)}, linux, macos, windows or all, "
+                f"not {platform!r}"
+            )
+        found += named
+    return found
+
+
+def check_name(name: str) -> None:
+    if not re.fullmatch(r"(?=.{2,24}$)[A-Za-z][A-Za-z0-9]*(_[A-Za-z0-9]+)*", name):
+        raise InputError(
+            "--name takes 2 to 24 letters, digits and single underscores, starting with a letter, "
+            f"such as boss_fight, not {name!r}"
+        )
+
+
+@contextmanager
+def _workshop(sources: Mapping[str, bytes]) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        entry_points = render("library.c.j2", variants=variants)
-        for file, content in {**sources, "library.c": entry_points}.items():
-            (folder / file).write_bytes(content)
+        for file, content in sources.items():
+            (Path(scratch) / file).write_bytes(content)
+        yield Path(scratch)
 
-        def zig_cc(variant: str, *arguments: str) -> None:
-            cpu = ("-target", target.triple, f"-mcpu={target.variants[variant]}")
-            command = [str(ZIG), "cc", *cpu, *_FLAGS, *arguments]
-            done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
-            if done.returncode:
-                cause = " ".join(done.stderr.split())[:400]
-                raise CheckFailed(f"the library for {name} did not compile: {cause}")
 
+def _zig_cc(folder: Path, triple: str, cpu: str, *arguments: str) -> None:
+    command = [str(ZIG), "cc", "-target", triple, f"-mcpu={cpu}", *_FLAGS, *arguments]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    if done.returncode:
+        cause = " ".join(done.stderr.split())[:400]
+        raise CheckFailed(f"the library for {triple} did not compile: {cause}")
+
+
+def compile_library(
+    sources: Mapping[str, bytes], target: str, precision: str = "float32", name: str = NAME
+) -> bytes:
+    """A library that depends on nothing, so it loads whatever the age of the system's libc."""
+    triple, cpus = TARGETS[target].triple, TARGETS[target].variants
+    variants = [variant for variant in cpus if precision == "int8" or variant != "dotprod"]
+    entry_points = render("library.c.j2", name, variants=variants)
+    with _workshop({**sources, "library.c": entry_points}) as folder:
         for variant in variants:
-            renamed = (f"-D{f}={f}_{variant}" for f in ("affect_predict", "affect_predict_many"))
-            shared = () if variant == "baseline" else ("-DAFFECT_EXTERN_MODEL",)
-            zig_cc(variant, *renamed, *shared, "-c", "affect.c", "-o", f"{variant}.o")
-        library = Path(at_precision(library_file(name), precision)).name
-        objects = (f"{variant}.o" for variant in variants)
-        self_contained = ["-Wl,-z,defs"] if name.startswith("linux") else []
-        zig_cc("baseline", "-shared", "-s", *self_contained, "library.c", *objects, "-o", library)
+            defined = [f"-D{name}_{f}={name}_{f}_{variant}" for f in ("predict", "predict_many")]
+            defined.append(f"-D{name.upper()}_MODEL_ONLY")
+            if variant != "baseline":
+                defined.append(f"-D{name.upper()}_EXTERN_MODEL")
+            _zig_cc(folder, triple, cpus[variant], *defined, "-c", "affect.c", "-o", f"{variant}.o")
+        library = Path(at_precision(library_file(target, name), precision)).name
+        linking = {
+            "linux": ["-Wl,-z,defs", "-Wl,-Bsymbolic", f"-Wl,-soname,{library}"],
+            "macos": [f"-Wl,-install_name,@rpath/{library}"],
+        }.get(target.partition("-")[0], [])
+        inputs = ("-Os", "library.c", *(f"{variant}.o" for variant in variants))
+        _zig_cc(folder, triple, cpus["baseline"], "-shared", "-s", *linking, *inputs, "-o", library)
         return (folder / library).read_bytes()

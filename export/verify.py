@@ -25,7 +25,7 @@ def verify(bundle: Bundle, reference: Network, windows: Floats | None = None) ->
     windows = made_up if windows is None else np.concatenate([made_up, windows])
     multiplies = sum(layer.weight.size for layer in reference.dense) + windows[0].size
     count = max(len(made_up), int(_EMULATED_MULTIPLIES / multiplies))
-    errors = {}
+    errors, prefix = {}, bundle.manifest.name
     for precision in bundle.precisions:
         model = reference
         if precision == "int8":
@@ -35,12 +35,12 @@ def verify(bundle: Bundle, reference: Network, windows: Floats | None = None) ->
             loose = replace(exact, tolerance=tolerance(model, windows))
 
         for backend in backends.NAMES:
-            if (name := backends.artifact(backend, precision)) in bundle.files:
+            if (name := backends.artifact(backend, precision, prefix)) in bundle.files:
                 answers = exact if backend in backends.EXACT else loose
                 errors[name] = answers.check(name, backends.load(bundle, backend, precision))
         some = Answers(windows[:count], exact.outputs[:count])
         for target, cpus in emulate.CPUS.items():
-            name = at_precision(library_file(target), precision)
+            name = at_precision(library_file(target, prefix), precision)
             if target != host() and name in bundle.files:
                 run = partial(emulate.run_library, bundle.files[name], model.outputs)
                 errors[name] = max(some.check(name, partial(run, cpu)) for cpu in cpus)

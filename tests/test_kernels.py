@@ -81,7 +81,11 @@ def make_case(seed, int8):
             for layer, parts in zip(network.dense, plan, strict=True)
         ]
     expected = in_whole_numbers(network, known) if int8 else network(known)
-    return c.to_c(network, manifest, plan), windows, expected
+    return (
+        c.to_c(network, replace(manifest, name=f"case{8 * int8 + seed}"), plan),
+        windows,
+        expected,
+    )
 
 
 @pytest.fixture(scope="module")
@@ -93,16 +97,9 @@ def write_program(folder, cases):
     """A function `run` that turns each case's windows, end to end, into its scores."""
     files, declared, calls, inputs, outputs = {}, "", "", 0, 0
     for index, (code, windows, expected) in enumerate(cases):
-        names = "".join(
-            f"#define {n} {n}{index}\n"
-            for n in ("affect_predict", "affect_predict_many", "affect_model")
-        )
-        files |= {
-            f"{index}/affect.h": code["affect.h"],
-            f"{index}/affect.c": names.encode() + code["affect.c"],
-        }
-        declared += f"void affect_predict_many{index}(const float *, size_t, float *);\n"
-        calls += f"affect_predict_many{index}(in + {inputs}, {len(windows)}, out + {outputs});\n"
+        files |= {f"{index}/{name}": code[name] for name in ("affect.h", "affect.c")}
+        declared += f'#include "{index}/affect.h"\n'
+        calls += f"case{index}_predict_many(in + {inputs}, {len(windows)}, out + {outputs});\n"
         inputs, outputs = inputs + windows.size, outputs + expected.size
     files["run.c"] = f"""#include <stddef.h>
 {declared}float in[{inputs}], out[{outputs}];

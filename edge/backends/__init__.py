@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from ..arrays import Floats, unpack
-from ..bundle import CHECK, Bundle, Manifest, at_precision
+from ..bundle import CHECK, NAME, Bundle, Manifest, at_precision
 from ..errors import CheckFailed, InputError
 
 NAMES = ("native", "numpy", "onnx", "tflite")
@@ -33,13 +33,15 @@ def get(name: str) -> Backend:
     return backend
 
 
-def artifact(name: str, precision: str = "float32") -> str:
-    """The file that a backend runs."""
-    return at_precision(get(name).FILE, precision)
+def artifact(name: str, precision: str = "float32", model: str = NAME) -> str:
+    """The file that a backend runs. A library is called after its model, `Manifest.name`."""
+    folder, slash, file = get(name).FILE.rpartition("/")
+    return at_precision(folder + slash + file.replace(NAME, model), precision)
 
 
 def load(bundle: Bundle, name: str, precision: str = "float32") -> Run:
-    return get(name).load(bundle.read(artifact(name, precision)), bundle.manifest)
+    model = bundle.read(artifact(name, precision, bundle.manifest.name))
+    return get(name).load(model, bundle.manifest)
 
 
 def guarded(run: Run, manifest: Manifest, fill: bool = True) -> Run:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Floats
-from ..bundle import Manifest
+from ..bundle import NAME, Manifest
 from ..errors import InputError
 from . import Run, guarded
 
@@ -27,9 +27,9 @@ def host() -> str:
     return f"{system}-{machine}"
 
 
-def library_file(target: str) -> str:
-    names = {"macos": "libaffect.dylib", "windows": "affect.dll"}
-    return f"lib/{target}/{names.get(target.partition('-')[0], 'libaffect.so')}"
+def library_file(target: str, name: str = NAME) -> str:
+    files = {"macos": f"lib{name}.dylib", "windows": f"{name}.dll"}
+    return f"lib/{target}/{files.get(target.partition('-')[0], f'lib{name}.so')}"
 
 
 FILE = library_file(host())
@@ -62,26 +62,26 @@ def _address(function: Any) -> int | None:
 
 
 @functools.cache  # the definition must outlive every function that is made from it
-def _open(content: bytes) -> tuple[ctypes.CDLL, _MethodDefinition]:
+def _open(content: bytes, prefix: str) -> tuple[ctypes.CDLL, _MethodDefinition]:
     # The system's loader would answer a path that it has seen with the old library, and a rebuild
     # could overwrite one that a game is running. So it gets a private copy.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         path = Path(folder) / Path(FILE).name
         path.write_bytes(content)
         library = ctypes.CDLL(str(path))
-    api = (ctypes.c_void_p * len(_PYTHON_API)).in_dll(library, "affect_python_api")
+    api = (ctypes.c_void_p * len(_PYTHON_API)).in_dll(library, f"{prefix}_python_api")
     api[:] = [_address(ctypes.pythonapi[name]) for name in _PYTHON_API]
-    function = _address(library.affect_python_predict)
+    function = _address(library[f"{prefix}_python_predict"])
     return library, _MethodDefinition(b"predict", function, _MethodDefinition.ONE_ARGUMENT)
 
 
 def load(model: bytes, manifest: Manifest) -> Run:
     try:
-        library, definition = _open(model)
+        library, definition = _open(model, manifest.name)
     except OSError as error:
         raise InputError(f"the library can't be loaded ({error}); use the numpy backend") from error
     outputs = len(manifest.outputs)
-    many = library.affect_predict_many
+    many = library[f"{manifest.name}_predict_many"]
     many.argtypes, many.restype = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p], None
 
     def run(windows: Floats) -> Floats:
