@@ -126,7 +126,14 @@ def prune(run: Run, data: Data) -> Run:
 
 def export(run: Run) -> Run:
     log.info("exporting ONNX, TFLite and C, and running each against the reference")
-    bundle = make_bundle(run.shipped, run.manifest, run.calibration.windows[:], run.validation)
+    bundle = make_bundle(
+        run.shipped,
+        run.manifest,
+        run.calibration.windows[:],
+        run.validation,
+        name=run.config.name,
+        platforms=run.config.platform,
+    )
     parity = verify(bundle, run.shipped, run.holdout.at_most(256).windows[:])
     int8 = Network.from_bytes(bundle.read(at_precision(NETWORK, "int8")))
     accuracy = {**run.results.accuracy, "int8": _accuracy(int8, run.validation, run.holdout)}
