@@ -14,6 +14,14 @@ Ints = NDArray[np.integer[Any]]
 Bools = NDArray[np.bool_]
 
 
+def freeze(layer: object, dtype: type, *names: str) -> None:
+    """Make these fields of a frozen dataclass read-only arrays of its own."""
+    for name in names:
+        array: Any = np.array(getattr(layer, name), dtype=dtype, order="C")
+        array.flags.writeable = False
+        object.__setattr__(layer, name, array)
+
+
 def pack(arrays: Mapping[str, Any]) -> bytes:
     """The arrays as the content of an .npz file."""
     file = io.BytesIO()

@@ -1,4 +1,4 @@
-"""Lin's concordance correlation coefficient (CCC): pooled, by player, and with an interval."""
+"""Lin's concordance correlation coefficient (CCC) for traces, and the AUC for states."""
 
 import numpy as np
 
@@ -37,9 +37,40 @@ def ccc_by_player(predicted: Floats, labelled: Floats, players: Ints) -> Floats:
 def ccc_interval(predicted: Floats, labelled: Floats, players: Ints) -> tuple[float, float] | None:
     """The pooled CCC's 95% interval, by resampling whole players. None for a single player."""
     sums = _player_sums(predicted, labelled, players)
-    count = sums.shape[1]
-    if count < 2:
-        return None
-    draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), size=2000)
-    low, high = np.quantile(_from_sums(sums @ draws.T), [0.025, 0.975])
+    return interval(_from_sums(sums @ resamples(sums.shape[1]).T)) if sums.shape[1] > 1 else None
+
+
+def resamples(players: int) -> Ints:
+    """[2000, players]: how often each player is drawn, in each resampling of them."""
+    return np.random.default_rng(0).multinomial(players, np.full(players, 1 / players), size=2000)
+
+
+def interval(resampled: Floats) -> tuple[float, float]:
+    """The middle 95% of the resamplings in which a figure is defined."""
+    low, high = np.nanquantile(resampled, [0.025, 0.975])
     return float(low), float(high)
+
+
+def agreement(predicted: Floats, taught: Floats) -> float:
+    """How closely one model's outputs, [n, outputs], follow another's: the lowest CCC."""
+    return min(ccc(*pair) for pair in zip(predicted.T, taught.T, strict=True))
+
+
+def wins(scores: Floats, rivals: Floats) -> Floats:
+    """How many of the rivals each score exceeds. A tie counts a half."""
+    rivals = np.sort(rivals)
+    return (np.searchsorted(rivals, scores, "left") + np.searchsorted(rivals, scores, "right")) / 2
+
+
+def auc(scores: Floats, labels: Floats) -> float:
+    """The area under the ROC curve, for labels of 0 and 1. For [n, states], the states' mean.
+
+    A state that is always or never present is passed over. If all are, this is chance.
+    """
+    columns = (np.reshape(array, (len(labels), -1)).T for array in (scores, labels > 0.5))
+    areas = [
+        wins(score[present], score[~present]).mean() / (~present).sum()
+        for score, present in zip(*columns, strict=True)
+        if 0 < present.sum() < len(present)
+    ]
+    return float(np.mean(areas)) if areas else 0.5

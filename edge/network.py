@@ -9,22 +9,16 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .arrays import Floats, Ints, pack, unpack
+from .arrays import Floats, Ints, freeze, pack, unpack
 from .errors import InputError
+from .summary import Squash, Summarise
 
-Activation = Literal["linear", "relu", "unit"]  # "unit" clips to 0..1
+Activation = Literal["linear", "relu", "unit", "sigmoid"]  # "unit" clips to 0..1
 
 # int8 activations use seven bits. They are then the same bytes signed or unsigned, and two
 # products fit in int16, so no instruction set's multiply can saturate.
 LEVELS = 127
 BLOCK = (16, 4)  # outputs x inputs: the weights that one int8 dot-product instruction can take
-
-
-def _freeze(layer: object, dtype: type, *names: str) -> None:
-    for name in names:
-        array: Any = np.array(getattr(layer, name), dtype=dtype, order="C")
-        array.flags.writeable = False
-        object.__setattr__(layer, name, array)
 
 
 def _product(x: Floats, weight: Floats, blas: bool) -> Floats:
@@ -40,6 +34,9 @@ def _levels(scaled: Floats, like: Floats) -> Floats:
 def activate(x: Floats, activation: Activation) -> Floats:
     if activation == "linear":
         return x
+    if activation == "sigmoid":
+        probability: Floats = np.exp(-np.logaddexp(0, -x))
+        return probability
     positive: Floats = np.maximum(x, 0)
     return positive if activation == "relu" else np.minimum(positive, 1)
 
@@ -59,7 +56,7 @@ class Select:
     indices: Ints  # [outputs]
 
     def __post_init__(self) -> None:
-        _freeze(self, np.int32, "indices")
+        freeze(self, np.int32, "indices")
 
     def width(self, inputs: int) -> int:
         if not (self.indices.size and 0 <= self.indices.min() <= self.indices.max() < inputs):
@@ -78,7 +75,7 @@ class Scale:
     gain: Floats  # [inputs], 1 / (high - low)
 
     def __post_init__(self) -> None:
-        _freeze(self, np.float32, "low", "gain")
+        freeze(self, np.float32, "low", "gain")
 
     def width(self, inputs: int) -> int:
         if not self.low.shape == self.gain.shape == (inputs,):
@@ -98,7 +95,7 @@ class Dense:
     activation: Activation = "linear"
 
     def __post_init__(self) -> None:
-        _freeze(self, np.float32, "weight", "bias")
+        freeze(self, np.float32, "weight", "bias")
 
     def width(self, inputs: int) -> int:
         if self.weight.shape != (len(self.bias), inputs):
@@ -130,8 +127,8 @@ class IntDense(Dense):
     step: float = 1.0  # what one unit of the integer sum is worth in the output
 
     def __post_init__(self) -> None:
-        _freeze(self, np.int8, "weight")
-        _freeze(self, np.int32, "bias")
+        freeze(self, np.int8, "weight")
+        freeze(self, np.int32, "bias")
         object.__setattr__(self, "step", float(np.float32(self.step)))
 
     def as_real(self) -> Dense:
@@ -150,9 +147,9 @@ class IntDense(Dense):
         return activate(scaled, self.activation).astype(x.dtype)
 
 
-Layer = Select | Scale | Dense
+Layer = Summarise | Squash | Select | Scale | Dense
 _KINDS: dict[str, Any] = {
-    kind.__name__: kind for kind in (Select, Scale, Dense, IntScale, IntDense)
+    kind.__name__: kind for kind in (Summarise, Squash, Select, Scale, Dense, IntScale, IntDense)
 }
 
 
@@ -186,6 +183,12 @@ class Network:
     def front(self) -> Network:
         """The layers that prepare the first Dense layer's input."""
         return replace(self, layers=self.layers[: len(self.layers) - len(self.dense)])
+
+    @property
+    def summary(self) -> Summarise | None:
+        """The first layer, where the others see statistics of the window and not its ticks."""
+        first = self.layers[0] if self.layers else None
+        return first if isinstance(first, Summarise) else None
 
     def with_dense(self, dense: Iterable[Dense]) -> Network:
         return replace(self, layers=(*self.front.layers, *dense))

@@ -9,6 +9,7 @@ import numpy as np
 
 from .arrays import Floats, Ints, pack, unpack
 from .framing import Windows
+from .metrics import auc, ccc
 
 _PER_WINDOW = ("labels", "players", "sessions", "seconds")
 
@@ -16,7 +17,7 @@ _PER_WINDOW = ("labels", "players", "sessions", "seconds")
 @dataclass(frozen=True, eq=False)
 class Samples:
     windows: Windows
-    labels: Floats  # [n], 0..1
+    labels: Floats  # a trace is [n], 0..1; states are [n, states], 1 where present
     players: Ints  # [n], index into `names`
     sessions: Ints  # [n], the same number for the windows of one session
     seconds: Floats  # [n], from the session's first row to the start of the window's last tick
@@ -37,6 +38,14 @@ class Samples:
     def through(self, model: Callable[[Floats], Floats]) -> Floats:
         """The model's outputs for every window, [n, outputs]."""
         return np.concatenate([model(batch) for batch in self.windows.batches()])
+
+    @property
+    def measure(self) -> str:
+        """The name of what `accuracy` gives."""
+        return "CCC" if self.labels.ndim == 1 else "AUC"
+
+    def accuracy(self, predicted: Floats) -> float:
+        return (ccc if self.labels.ndim == 1 else auc)(predicted, self.labels)
 
     def to_bytes(self) -> bytes:
         per_window = {name: getattr(self, name) for name in _PER_WINDOW}

@@ -9,6 +9,7 @@ import numpy as np
 from ..edge import InputError, Manifest
 from ..edge.arrays import Floats
 from ..edge.network import IntDense, Network, Scale, Select
+from ..edge.summary import Squash, Summarise
 from . import api, encodings
 from .compact import sources, without_gather
 from .encodings import LINE, Encoding
@@ -64,24 +65,42 @@ def _lines(vector: Any) -> Any:
     return np.pad(vector, (0, -len(vector) % LINE))
 
 
+def _summary_table(summary: Summarise, squash: Squash) -> dict[str, Any]:
+    """The rows that the summary kernel reads. Neighbours that share a signal work it out once."""
+    starts = np.flatnonzero(np.diff(summary.signals, prepend=-1))
+    fresh = np.zeros_like(summary.ticks)
+    fresh[starts] = np.maximum.reduceat(summary.ticks, starts)
+    axes, columns = (summary.columns >= 0).sum(axis=1), np.maximum(summary.columns, 0)
+    wholes = [axes, columns, summary.lags, fresh, summary.ticks, summary.statistics]
+    reals = [summary.origins, summary.margins, squash.centre, squash.spread]
+    return {"wholes": np.column_stack(wholes).astype(np.uint16), "reals": np.column_stack(reals)}
+
+
 def to_c(
     network: Network, manifest: Manifest, encoded: Sequence[Sequence[Encoding]]
 ) -> dict[str, bytes]:
     """affect.c and affect.h for a compact network and its `plan`, and their stream.c alone."""
-    *selects, scale = network.front.layers
-    if not (isinstance(scale, Scale) and all(isinstance(layer, Select) for layer in selects)):
-        raise InputError("the C exporter needs a compact network that scales its inputs once")
-    picked = sources(network)
-    medians = np.tile(np.array(manifest.framing.medians, np.float32), network.window_ticks)
-    arrays = {"medians": medians[picked], "low": scale.low, "gain": scale.gain}
+    medians, picked = np.array(manifest.framing.medians, np.float32), sources(network)
+    usual = medians[picked % network.features]
+    reading: dict[str, Any]
+    match network.front.layers:
+        case (Scale() as scale,):
+            reading = {}
+        case (Select(), Scale() as scale):
+            reading = {"picked": picked.astype(np.uint16)}
+        case (Summarise() as summary, Squash() as squash, Scale() as scale):
+            reading = {"feature_medians": medians, **_summary_table(summary, squash)}
+            usual = np.zeros_like(usual)  # never read: a statistic is always finite
+        case _:
+            raise InputError("the C exporter needs a compact network that scales its inputs once")
+    arrays = {"medians": usual, "low": scale.low, "gain": scale.gain}
     period = next(
         length
         for length in range(LINE, len(picked) + LINE, LINE)
         if all((array[length:] == array[:-length]).all() for array in arrays.values())
     )
     constants = [_Constant(name, _lines(array[:period])) for name, array in arrays.items()]
-    if selects:
-        constants.append(_Constant("picked", picked.astype(np.uint16)))
+    constants += [_Constant(name, array) for name, array in reading.items()]
 
     layers = []
     for number, (layer, parts) in enumerate(zip(network.dense, encoded, strict=True), start=1):
@@ -111,7 +130,7 @@ def to_c(
         stream=parts_of_api["stream.c"].decode(),
         network=network,
         period=period,
-        gathers=bool(selects),
+        gathers=bool(reading),
         constants=constants,
         layers=layers,
         kernels={part.kernel for parts in encoded for part in parts},

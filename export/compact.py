@@ -6,6 +6,7 @@ import numpy as np
 
 from ..edge.arrays import Floats, Ints
 from ..edge.network import BLOCK, Dense, Layer, Network, Scale, Select, activate, in_blocks
+from ..edge.summary import Squash, Summarise
 
 
 def compact(network: Network) -> Network:
@@ -23,7 +24,7 @@ def compact(network: Network) -> Network:
 
     used = _used(dense[0], BLOCK[1] if blocky else 1)
     if not blocky:  # read the window in order
-        used = used[np.argsort(sources(network)[used], kind="stable")]
+        used = used[np.argsort(_selected(network)[used], kind="stable")]
     dense[0] = replace(dense[0], weight=dense[0].weight[:, used])
 
     front: list[Layer] = []
@@ -32,14 +33,27 @@ def compact(network: Network) -> Network:
             front.insert(0, replace(layer, low=layer.low[used], gain=layer.gain[used]))
         elif isinstance(layer, Select):
             used = layer.indices[used]
-    if not np.array_equal(used, np.arange(network.widths()[0])):
+        elif isinstance(layer, Squash | Summarise):
+            front.insert(0, layer.take(used))
+    if not network.summary and not np.array_equal(used, np.arange(network.widths()[0])):
         front.insert(0, Select(used))
     return replace(network, layers=(*front, *dense))
 
 
 def sources(network: Network) -> Ints:
-    """Where in the flattened window each input of the first Dense layer comes from."""
-    found = np.arange(network.widths()[0])
+    """Where in the flattened window each input of the first Dense layer comes from.
+
+    A statistic is placed at the latest value of its first feature.
+    """
+    if summary := network.summary:
+        first: Ints = summary.columns[_selected(network), 0]
+        return first + network.widths()[0] - network.features
+    return _selected(network)
+
+
+def _selected(network: Network) -> Ints:
+    """Which value of the window, or which statistic, each input of the first Dense layer is."""
+    found = np.arange(network.widths()[bool(network.summary)])
     for layer in network.front.layers:
         if isinstance(layer, Select):
             found = found[layer.indices]

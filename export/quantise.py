@@ -79,6 +79,12 @@ def tolerance(network: Network, windows: Floats) -> float:
     last, rng = network.dense[-1], np.random.default_rng(0)
     assert isinstance(last, IntDense)
     x, *_, expected = network.trace(np.tile(windows, (1 + 127 // len(windows), 1, 1)))
+    if network.summary:  # runtimes sum in different orders, so the inputs may round apart too
+        *before, scale = network.front.layers
+        assert isinstance(scale, Scale)
+        real = replace(network, layers=tuple(before))(windows)
+        exact: Floats = (np.resize(real, x.shape) - scale.low) * scale.gain
+        x = np.rint(np.clip(exact + rng.uniform(-0.05, 0.05, exact.shape), 0, LEVELS))
     for layer in network.dense[:-1]:
         assert isinstance(layer, IntDense)
         exact = layer.as_real()(x)

@@ -6,11 +6,14 @@ import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from ..edge.arrays import Floats
+from ..edge.arrays import Floats, Ints
 from ..edge.network import Activation, Dense, IntDense, IntScale, Network, Scale, Select, in_blocks
+from ..edge.summary import Squash, Summarise
 
 _FUSED = schema.ActivationFunctionType
 _SPARSE_OVERHEAD = 512  # bytes: a DENSIFY operator, its tensor, and the description of the layout
+_NAMES = {"min": "MINIMUM", "max": "MAXIMUM"}
+_TOTALS = {"sum": "SUM", "min": "REDUCE_MIN", "max": "REDUCE_MAX"}
 
 
 def _make(kind: Any, **fields: Any) -> Any:
@@ -35,7 +38,7 @@ class _AlignedBuffer(schema.BufferT):  # type: ignore[misc]
 
 
 class _Graph:
-    """A chain of operators, each fed by the one before."""
+    """Operators in order. A value is a tensor's number, and `last` is what the next layer reads."""
 
     def __init__(self, shape: list[int]) -> None:
         self.buffers = [_AlignedBuffer()]  # by convention, 0 is the empty buffer
@@ -61,7 +64,8 @@ class _Graph:
             schema.OperatorT, opcodeIndex=self.codes.index(code), inputs=inputs, outputs=[output]
         )
         if options:
-            kind = name.title().replace("_", "") + "Options"
+            kind = "Reducer" if name in _TOTALS.values() else name.title().replace("_", "")
+            kind += "Options"
             made.builtinOptionsType = getattr(schema.BuiltinOptions, kind)
             made.builtinOptions = _make(getattr(schema, f"{kind}T"), **options)
         self.operators.append(made)
@@ -78,9 +82,49 @@ class _Graph:
     ) -> None:
         # There is no fused clip to 0..1, but a clip to -1..1 and a ReLU make one.
         fused = {"linear": _FUSED.NONE, "relu": _FUSED.RELU, "unit": _FUSED.RELU_N1_TO_1}
-        self.apply(name, width, *operands, int8=int8, fusedActivationFunction=fused[activation])
-        if activation == "unit":
-            self.apply("RELU", width)
+        function = fused.get(activation, _FUSED.NONE)
+        self.apply(name, width, *operands, int8=int8, fusedActivationFunction=function)
+        if activation in ("unit", "sigmoid"):
+            self.apply("RELU" if activation == "unit" else "LOGISTIC", width)
+
+    # What edge.summary.Operations asks for.
+
+    def take(self, x: int, indices: Ints) -> int:
+        places = self.constant((indices % self.tensors[x].shape[1]).astype(np.int32))
+        return self.operator("GATHER", [x, places], self.tensor([1, *indices.shape]), axis=1)
+
+    def each(self, name: str, *operands: Any) -> int:
+        inputs = [
+            x if isinstance(x, int) else self.constant(np.atleast_1d(x).astype(np.float32))
+            for x in operands
+        ]
+        shape = self.tensors[inputs[0]].shape
+        if name == "greater":
+            truths = self.tensor(shape, type=schema.TensorType.BOOL)
+            return self.operator(
+                "CAST", [self.operator("GREATER", inputs, truths)], self.tensor(shape)
+            )
+        fuses = name in ("add", "sub", "mul", "div")
+        options = {"fusedActivationFunction": _FUSED.NONE} if fuses else {}
+        return self.operator(_NAMES.get(name, name.upper()), inputs, self.tensor(shape), **options)
+
+    def total(self, name: str, x: int) -> int:
+        inputs = [x, self.constant(np.array([2], np.int32))]
+        output = self.tensor(self.tensors[x].shape[:2])
+        return self.operator(_TOTALS[name], inputs, output, keepDims=False)
+
+    def largest(self, x: int, count: int) -> int:
+        shape = [*self.tensors[x].shape[:2], count]
+        inputs = [x, self.constant(np.array(count, np.int32))]
+        values = self.operator("TOPK_V2", inputs, self.tensor(shape))
+        self.operators[-1].outputs.append(self.tensor(shape, type=schema.TensorType.INT32))
+        return values
+
+    def join(self, parts: list[int]) -> int:
+        if len(parts) == 1:
+            return parts[0]
+        output = self.tensor([1, sum(self.tensors[part].shape[1] for part in parts)])
+        return self.operator("CONCATENATION", parts, output, axis=1)
 
     def to_bytes(self) -> bytes:
         self.tensors[self.last].name = "scores"
@@ -150,6 +194,8 @@ def to_tflite(network: Network) -> bytes:
     graph.apply("RESHAPE", inputs, constant(np.array([1, inputs], np.int32)))
     for layer, width in zip(network.layers, widths, strict=True):
         match layer:
+            case Summarise() | Squash():
+                graph.last = layer.express(graph.last, graph)
             case Select():
                 graph.apply("GATHER", width, constant(layer.indices), axis=1)
             case Scale():

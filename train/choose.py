@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ..edge import CheckFailed, Network
-from ..edge.metrics import ccc
+from ..edge.metrics import agreement
 from ..edge.samples import Samples
 from .defaults import CCC_DROP
 
@@ -35,7 +35,7 @@ class Candidate:
     sparsity: float  # as asked of the pruner
     shape: str
     weights: int
-    ccc_drop: float  # from the dense network's, on validation players
+    ccc_drop: float  # from the dense network's, on validation players; for states, in mean AUC
     agreement: float  # CCC between its predictions and the dense network's, on the same players
 
 
@@ -53,17 +53,17 @@ def choose(
     """
     validation = validation.at_most(32_768)
     taught = validation.through(dense)
-    dense_ccc = ccc(taught, validation.labels)
+    accuracy, measure = validation.accuracy(taught), validation.measure
     drop = CCC_DROP if budget.max_ccc_drop is None else budget.max_ccc_drop
 
     tried: dict[Candidate, Network] = {}
     for level in LADDER if sparsity is None else (sparsity,):
         network = prune(level)
         found = validation.through(network)
-        lost = dense_ccc - ccc(found, validation.labels)
-        last = Candidate(level, network.shape, network.weights, lost, ccc(found, taught))
+        lost = accuracy - validation.accuracy(found)
+        last = Candidate(level, network.shape, network.weights, lost, agreement(found, taught))
         tried[last] = network
-        log.info("  %s: CCC %+.3f, agreement %.3f", last.shape, -lost, last.agreement)
+        log.info("  %s: %s %+.3f, agreement %.3f", last.shape, measure, -lost, last.agreement)
         if lost <= drop and last.agreement >= _AGREEMENT - max(drop, 0):
             break
 
@@ -72,8 +72,8 @@ def choose(
     def missed(what: str, closest: Candidate) -> CheckFailed:
         return CheckFailed(
             f"no model meets {what}: the closest is {closest.shape} at sparsity "
-            f"{closest.sparsity:.4g}, with {size(closest):.1f} kB and a validation CCC drop of "
-            f"{closest.ccc_drop:.4f}; raise the budget"
+            f"{closest.sparsity:.4g}, with {size(closest):.1f} kB and a validation {measure} "
+            f"drop of {closest.ccc_drop:.4f}; raise the budget"
         )
 
     fitting = list(tried)

@@ -57,7 +57,9 @@ def absorb(layer: Dense, centre: Floats, spread: Floats) -> Dense:
 class Stack:
     """Dense layers as torch parameters, with their optimiser. The last layer is left linear."""
 
-    def __init__(self, layers: Sequence[Dense], rate: float, decay: float = 0.0) -> None:
+    def __init__(
+        self, layers: Sequence[Dense], rate: float, decay: float = 0.0, momentum: float = 0.9
+    ) -> None:
         self._layers = layers
         self.weights = [torch.tensor(layer.weight, requires_grad=True) for layer in layers]
         self.biases = [torch.tensor(layer.bias, requires_grad=True) for layer in layers]
@@ -65,10 +67,12 @@ class Stack:
             {"params": self.weights},
             {"params": self.biases, "weight_decay": 0.0},
         ]
-        self._optimiser = torch.optim.AdamW(groups, lr=rate, weight_decay=decay, fused=True)
+        self._optimiser = torch.optim.AdamW(
+            groups, lr=rate, betas=(momentum, 0.999), weight_decay=decay, fused=True
+        )
 
-    def __call__(self, inputs: Floats) -> Tensor:
-        x = torch.from_numpy(inputs)
+    def __call__(self, inputs: Floats | Tensor) -> Tensor:
+        x = torch.as_tensor(inputs)
         for index, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
             x = torch.nn.functional.linear(x.relu() if index else x, weight, bias)
         return x

@@ -19,7 +19,8 @@ def variance_regularised(
 ) -> list[Floats]:
     """s + variance_weight * std over players of s, where s = w^2 * E[a^2] * E[d^2] / 2.
 
-    a is the layer's input, and d the gradient of a sample's squared error at the pre-activation.
+    a is the layer's input, and d the gradient of a sample's loss at the pre-activation: its
+    squared error, or after a sigmoid its cross-entropy.
     The standard deviation has the units of s. The variance has their square, and so would vanish
     beside s at one scale of the loss and swamp it at another.
 
@@ -53,7 +54,7 @@ def _mean_squares(
     values = [samples.through(network.front)]
     for layer in network.dense:
         values.append(layer(values[-1]))
-    gradient = 2 * (values[-1] - samples.labels[:, None])
+    gradient = 2 * (values[-1] - samples.labels.reshape(len(samples), -1))
     gradients = []
     for layer, output in zip(network.dense[::-1], values[::-1], strict=False):
         if layer.activation != "linear":

@@ -26,10 +26,9 @@ def keep_units(teacher: Teacher, widths: Sequence[int], allowed: float, weights:
         layers[index - 1] = replace(before, weight=before.weight[keep], bias=before.bias[keep])
 
     later = sum(a * b for a, b in pairwise([*widths, network.outputs]))
-    most = max(1, int((allowed - later) // (widths[0] * network.window_ticks)))
-    keep, layers[0] = _refit(
-        layers[0], teacher.values[0], weights, most, network.window_ticks, _UNEXPLAINED
-    )
+    ticks = 1 if network.summary else network.window_ticks
+    most = max(1, int((allowed - later) // (widths[0] * ticks)))
+    keep, layers[0] = _refit(layers[0], teacher.values[0], weights, most, ticks, _UNEXPLAINED)
     return replace(network, layers=(*network.front.layers, Select(keep), *layers))
 
 

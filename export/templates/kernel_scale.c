@@ -65,13 +65,23 @@ KERNEL void relu(const total *sums, const total *bias, float step, int count, va
     pad(x, count);
 }
 
-enum activation { LINEAR, RELU, UNIT };
+enum activation { LINEAR, RELU, UNIT, SIGMOID };
+
+/* e^x is (e^(x/64))^64, and a short series gives the inner power. */
+KERNEL float sigmoid(float x) {
+    const double small = (x > -40.0f ? (x < 40.0f ? x : 40.0f) : -40.0f) / 64.0;
+    double power = 1.0;
+    UNROLL for (int term = 10; term > 0; term--) power = 1.0 + power * small * (1.0 / term);
+    UNROLL for (int i = 0; i < 6; i++) power *= power;
+    return (float)(power / (1.0 + power));
+}
 
 KERNEL void finish(const total *sums, const total *bias, float step, enum activation activation,
                    float *scores) {
     for (int i = 0; i < AFFECT_OUTPUTS; i++) {
         float score = (float)(sums[i] + bias[i]) * step;
-        if (activation != LINEAR) score = score > 0.0f ? score : 0.0f;
+        if (activation == SIGMOID) score = sigmoid(score);
+        else if (activation != LINEAR) score = score > 0.0f ? score : 0.0f;
         if (activation == UNIT) score = score < 1.0f ? score : 1.0f;
         scores[i] = score;
     }
