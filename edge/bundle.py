@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import zlib
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
@@ -68,6 +69,12 @@ class Manifest:
 
     def default_precision(self, backend: str) -> str:
         return self.native_precision if backend == "native" else "float32"
+
+    @property
+    def signature(self) -> int:
+        """What a binding and a library must agree on."""
+        layout = [self.framing.features, self.outputs, self.framing.window_ticks]
+        return zlib.crc32(json.dumps(layout).encode())
 
     def checksum(self) -> str:
         return sha256(json.dumps(self.to_json(), sort_keys=True).encode())

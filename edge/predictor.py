@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import os
 import warnings
-from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -13,7 +14,8 @@ from . import backends
 from .arrays import Floats
 from .bundle import PRECISIONS, Bundle
 from .errors import CheckFailed, InputError
-from .stream import Stream
+from .names import RollCall
+from .stream import SAME, WAITING, Frame
 from .trial import survives
 
 
@@ -29,11 +31,17 @@ class Predictor:
         self.backend = backend
         self.precision = precision
         self.features = framing.features
+        self.outputs = bundle.manifest.outputs
         self.window_ticks = framing.window_ticks
         self.tick_seconds = framing.tick_seconds
         self._run = backends.load(bundle, backend, precision)
         answers = backends.Answers.of(bundle, backend, precision)
-        answers.check(backends.artifact(backend, precision, bundle.manifest.name), self._run)
+        artifact = backends.artifact(backend, precision, bundle.manifest.name)
+        answers.check(artifact, self._run)
+        needed = {artifact: bundle.read(artifact)}  # the rest may be freed
+        self._new_stream = partial(
+            backends.stream, Bundle(self.manifest, needed), backend, precision, self._run
+        )
         self.reset()
 
     @classmethod
@@ -65,35 +73,57 @@ class Predictor:
         """
         return self._run(windows)
 
-    def push(self, values: Mapping[str, Any], t: float) -> float | None:
+    def reset(self) -> None:
+        """Start a new session, and set `clipped` to zero."""
+        self._stream = self._new_stream()
+        self._push = self._stream.push
+        self._roll_call: RollCall | None = RollCall(self.manifest.framing)
+        self._began = math.inf
+        self._latest: float | dict[str, float] | None = None
+
+    def push(self, values: Frame, t: float) -> Any:
         """Take one frame's values at `t` seconds. Return the latest full window's prediction.
 
-        That is None until the first window is full, and again after a gap longer than a window.
+        That is a float for a trace, and a dict of each state's probability for states. It is None
+        until the first window is full, and again after a gap longer than a window.
         """
-        if self._stream.add(values, t):
-            self._update()
+        status = self._push(values, t)
+        if status != SAME or self._roll_call:
+            self._update(status, values, t)
         return self._latest
 
-    def finish(self) -> float | None:
-        """End the session as the end of a log does: close the open tick, predict, and reset."""
-        self._stream.close_tick()
-        self._update()
-        latest = self._latest
-        self.reset()
+    def finish(self) -> Any:
+        """End the session as the end of a log does: close the open tick, and predict."""
+        self._update(self._stream.finish(), {}, self._began)
+        latest, self._latest = self._latest, None
         return latest
 
-    def reset(self) -> None:
-        """Start a new session."""
-        self._stream = Stream(self.manifest.framing)
-        self._latest: float | None = None
+    @property
+    def clipped(self) -> dict[str, int]:
+        """For each feature, how many ticks since `reset` lay outside its training range."""
+        return dict(zip(self.features, self._stream.clipped.tolist(), strict=True))
 
-    def _update(self) -> None:
+    def _update(self, status: int, values: Frame, t: float) -> None:
+        if self._roll_call:
+            self._check_first_window(self._roll_call, status, values, float(t))
+        if status == WAITING:
+            self._latest = None
+        elif self.manifest.task == "states":
+            self._latest = dict(zip(self.outputs, self._stream.scores.tolist(), strict=True))
+        else:
+            self._latest = self._stream.scores.item(0)
+
+    def _check_first_window(
+        self, roll_call: RollCall, status: int, values: Frame, t: float
+    ) -> None:
         if self.manifest.scaled_by_session:
             raise InputError(
                 "this model was trained on AGAIN's clean_data.csv, whose features are scaled over "
                 "whole sessions, so a live game can't feed it; build it from unscaled logs"
             )
-        self._latest = None
-        if self._stream.window is not None:
-            self._stream.check_names()
-            self._latest = self._run(self._stream.window).item(0)
+        roll_call.hear(values.keys())
+        self._began = min(self._began, t)
+        overdue = t - self._began >= self.window_ticks * self.tick_seconds
+        if status != WAITING or (overdue and roll_call.only_strangers):
+            roll_call.check()
+            self._roll_call = None

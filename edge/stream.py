@@ -1,90 +1,127 @@
-"""Gathers a running game's frames into the latest window."""
+"""A running game's frames to the latest window's scores, in NumPy.
 
-import difflib
+export/templates/stream.c.j2 does the same in C, and is tested against this.
+"""
+
 import math
 import struct
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from operator import itemgetter
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from .arrays import Floats
+from .arrays import Floats, Ints
 from .errors import InputError
-from .framing import Framer, Framing, tick_number, tick_values, totals
+from .framing import JITTER_SECONDS, TIME_BITS, Framer, Framing, tick_number, tick_values, totals
+
+WAITING, SAME, NEW = range(3)  # there are no scores; they are as they were; the model has just run
 
 _ONE_TICK = np.zeros(1, np.intp)
 _FOLD_BYTES = 1 << 18  # a paused clock never closes its tick, so its rows are summed early
+_LATEST_TIME = float(2**TIME_BITS)
+
+Frame = Mapping[str, Any]
 
 
-class Stream:
-    """One session. A frame is only packed; NumPy runs once a tick."""
+class Stream(Protocol):
+    """One player's frames. `push` and `finish` return WAITING, SAME or NEW."""
 
-    def __init__(self, framing: Framing) -> None:
-        self.window: Floats | None = None  # [1, window_ticks, features], once it is full
-        self._framing = framing
-        self._framer = Framer(framing)
-        self._ticks = np.zeros((1, framing.window_ticks, len(framing.features)), np.float32)
-        self._pack = struct.Struct(f"{len(framing.features)}f").pack
+    scores: Floats  # [outputs]
+    clipped: Ints  # [features], the ticks that were outside the training range
+
+    def push(self, values: Frame, time: float, /) -> int: ...
+
+    def finish(self) -> int: ...
+
+
+def as_time(time: Any) -> float:
+    try:
+        if abs(seconds := float(time)) < _LATEST_TIME:
+            return seconds
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise InputError(f"a frame needs a finite time in seconds, under 2**{TIME_BITS}, not {time!r}")
+
+
+def as_numbers(values: Frame, names: Iterable[str]) -> list[float]:
+    """The values of these names. One that is left out, or None, is NaN."""
+    if not hasattr(values, "get"):
+        raise InputError(f"a frame needs a mapping of names to numbers, not {type(values)}")
+    numbers = []
+    for name in names:
+        value = values.get(name)
+        try:
+            numbers.append(math.nan if value is None else float(value))
+        except (TypeError, ValueError, OverflowError):
+            raise InputError(f"a frame needs a number for {name!r}, not {value!r}") from None
+    return numbers
+
+
+class NumpyStream:
+    """A frame is only packed; NumPy runs once a tick."""
+
+    def __init__(self, framing: Framing, run: Callable[[Floats], Floats]) -> None:
+        features = len(framing.features)
+        self.scores: Floats = np.zeros(0, np.float32)
+        self.clipped: Ints = np.zeros(features, np.uint32)
+        self._framing, self._run = framing, run
+        self._lows = np.array(framing.lows or -np.inf, np.float32)
+        self._highs = np.array(framing.highs or np.inf, np.float32)
+        self._window = np.zeros((1, framing.window_ticks, features), np.float32)
+        self._pack = struct.Struct(f"{features}f").pack
         self._pick = itemgetter(*framing.features)
-        self._rows = bytearray()
-        self._folded: tuple[Floats, Floats] | None = None
-        self._start = math.nan
-        self._tick = 0.0
-        self._never_given = set(framing.features)
-        self._unknown: set[str] = set()
+        self._begin(math.inf)
 
-    def add(self, values: Mapping[str, Any], time: float) -> bool:
-        """Take one frame. Return whether it closed a tick, and so changed `window`."""
+    def _begin(self, time: float) -> None:
+        """Begin a session. At infinity, the next frame goes back in time, and so begins one."""
+        self._framer = Framer(self._framing)
+        self._first = self._latest = time
+        self._tick, self._full, self._rows = 0.0, False, bytearray()
+        self._folded: tuple[Floats, Floats] | None = None
+
+    def push(self, values: Frame, time: float, /) -> int:
         try:
             row = self._pack(*self._pick(values))
-        except (KeyError, TypeError, OverflowError, struct.error):
-            row = self._pack_one_by_one(values)
-        tick = tick_number(float(time) - self._start, self._framing.tick_seconds)
-        closed = tick != self._tick
-        if closed:
-            self._advance(tick, float(time))
+        except (LookupError, TypeError, OverflowError, struct.error):
+            with np.errstate(over="ignore"):
+                row = np.array(as_numbers(values, self._framing.features), np.float32).tobytes()
+        time = as_time(time)
+        if time > self._latest:
+            self._latest = time
+        elif self._latest - time > JITTER_SECONDS:
+            self._begin(time)
+        tick = tick_number(self._latest - self._first, self._framing.tick_seconds)
+        status = SAME if self._full else WAITING
+        if tick > self._tick:
+            status, self._tick = self._close(empty=int(tick - self._tick) - 1), tick
         elif len(self._rows) > _FOLD_BYTES:
             self._folded = self._take_totals()
         self._rows += row
-        if self._never_given:
-            self._never_given.difference_update(values)
-            if self._never_given:
-                self._unknown = set(map(str, values)).difference(self._framing.features)
-        return bool(closed)
+        return status
 
-    def close_tick(self) -> None:
-        if self._rows:
-            self._shift_in(tick_values(*self._take_totals(), self._framer.is_event))
+    def finish(self) -> int:
+        status = self._close(empty=0) if self._rows else WAITING
+        self._begin(math.inf)
+        return status
 
-    def check_names(self) -> None:
-        """Refuse to predict while a feature has never been given: it is most likely a typo."""
-        if self._never_given:
-            names = sorted(self._never_given)
-            close = difflib.get_close_matches(names[0], self._unknown, n=1)
-            hint = f" (is {close[0]!r} meant to be {names[0]!r}?)" if close else ""
-            raise InputError(
-                f"push was never given {', '.join(map(repr, names))}{hint}; "
-                "pass every name in Predictor.features, with None where there is no value"
-            )
-
-    def _advance(self, tick: float, time: float) -> None:
-        if not math.isfinite(time):
-            raise InputError(f"push needs a finite time in seconds, not {time}")
-        if tick > self._tick:
-            self.close_tick()
-            empty = int(tick - self._tick) - 1
-            if empty and self._framer.bridges(empty):
-                self._shift_in(np.full((empty, self._ticks.shape[2]), np.nan, np.float32))
-            elif empty:
-                self.window = None
-            self._tick = tick
-        else:  # the first frame, or a clock that started again
-            self._framer, self._folded, self.window = Framer(self._framing), None, None
-            self._rows, self._start, self._tick = bytearray(), time, 0.0
+    def _close(self, empty: int) -> int:
+        """Close the open tick, and then this many that have no frames."""
+        ticks = tick_values(*self._take_totals(), self._framer.is_event)
+        outside = (ticks[0] < self._lows) | (ticks[0] > self._highs)
+        self.clipped += outside & np.isfinite(ticks[0])
+        self._shift_in(ticks)
+        if empty and self._framer.bridges(empty):
+            self._shift_in(np.full((empty, ticks.shape[1]), np.nan, np.float32))
+        elif empty:
+            self._full = False
+        if not self._full:
+            return WAITING
+        self.scores = self._run(self._window)[0]
+        return NEW
 
     def _take_totals(self) -> tuple[Floats, Floats]:
-        rows = np.frombuffer(self._rows, np.float32).reshape(-1, self._ticks.shape[2])
+        rows = np.frombuffer(self._rows, np.float32).reshape(-1, self._window.shape[2])
         sums, counts = totals(rows, _ONE_TICK)
         if self._folded:
             sums, counts = sums + self._folded[0], counts + self._folded[1]
@@ -93,20 +130,7 @@ class Stream:
 
     def _shift_in(self, ticks: Floats) -> None:
         filled, full = self._framer.close(ticks)
-        window, count = self._ticks[0], len(filled)
+        window, count = self._window[0], len(filled)
         window[:-count] = window[count:]
         window[-count:] = filled
-        self.window = self._ticks if full[-1] else None
-
-    def _pack_one_by_one(self, values: Mapping[str, Any]) -> bytes:
-        if not hasattr(values, "get"):
-            raise InputError(f"push needs a mapping of names to numbers, not {type(values)}")
-        row = []
-        for name in self._framing.features:
-            value = values.get(name)
-            try:
-                row.append(math.nan if value is None else float(value))
-            except (TypeError, ValueError, OverflowError):
-                raise InputError(f"push needs a number for {name!r}, not {value!r}") from None
-        with np.errstate(over="ignore"):
-            return np.array(row, np.float32).tobytes()
+        self._full = bool(full[-1])

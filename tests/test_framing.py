@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from affectedge.edge import Framing
 from affectedge.edge.framing import frame_session
-from affectedge.edge.stream import Stream
+from affectedge.edge.stream import WAITING, NumpyStream
 
 NAN = math.nan
 FRAMING = Framing(("a", "b", "hit"), (100.0, 200.0, 0.0), ("hit",), 0.25, 3)
@@ -63,11 +63,11 @@ def test_offline_and_streamed_windows_follow_the_rules(frames, length):
     for tick in expected:
         np.testing.assert_allclose(found[tick], expected[tick], rtol=1e-6)
 
-    stream = Stream(framing)
+    stream = NumpyStream(framing, run=np.copy)  # so that its scores are its window
     for time, values in zip(times, rows, strict=True):
-        stream.add(dict(zip(framing.features, values, strict=True)), time)
+        status = stream.push(dict(zip(framing.features, values, strict=True)), time)
         closed = int((time - times[0] + 1e-6) // 0.25) - 1
-        assert (None if stream.window is None else stream.window[0].tolist()) == found.get(closed)
+        assert (None if status == WAITING else stream.scores.tolist()) == found.get(closed)
 
 
 def test_a_value_is_held_for_one_window_and_then_takes_the_median():
@@ -91,9 +91,9 @@ def test_a_one_frame_event_counts_once_at_any_frame_rate(rate):
 
 
 def test_a_paused_clock_keeps_its_mean_in_bounded_memory():
-    stream = Stream(replace(FRAMING, window_ticks=1))
+    stream = NumpyStream(replace(FRAMING, window_ticks=1), run=np.copy)
     for frame in range(60_000):
-        stream.add({"a": frame, "b": 1, "hit": 1}, 0.0)
+        stream.push({"a": frame, "b": 1, "hit": 1}, 0.0)
     assert len(stream._rows) < 300_000
-    stream.close_tick()
-    assert stream.window.tolist() == [[[29_999.5, 1, 60_000]]]
+    stream.finish()
+    assert stream.scores.tolist() == [[29_999.5, 1, 60_000]]

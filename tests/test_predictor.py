@@ -1,9 +1,13 @@
+import gc
 import json
 import shutil
 import subprocess
 import sys
+from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from fractions import Fraction
+from types import MappingProxyType
 
 import numpy as np
 import pytest
@@ -117,24 +121,79 @@ def test_push_holds_a_name_that_stops_coming(bundle):
     assert found == expected
 
 
-def test_push_names_a_feature_that_never_came(bundle):
-    model, values = Predictor(bundle, "numpy"), frame(WINDOWS[0, 0])
+streams = pytest.mark.parametrize("backend", ["native", "numpy"])
+
+
+@streams
+def test_push_names_a_feature_that_never_came(bundle, backend):
+    model, values = Predictor(bundle, backend), frame(WINDOWS[0, 0])
     values["f22"] = values.pop("f2")
     assert [model.push(values, tick / 4) for tick in range(4)] == [None] * 4
     with pytest.raises(InputError, match=r"never given 'f2'.*'f22'"):
         model.push(values, 1.0)
+    model.reset()
+    assert model.push({"F0": 1}, 0) is None
+    with pytest.raises(InputError, match="never given 'f0', 'f1'"):  # though no window ever fills
+        model.push({"F0": 1}, 1.0)
 
 
-def test_push_refuses_bad_frames_and_carries_on(bundle):
-    model, values = Predictor(bundle, "numpy"), frame(WINDOWS[0, 0])
+@streams
+def test_only_a_whole_modality_may_be_absent(bundle, backend):
+    framing = replace(MANIFEST.framing, modalities=("game", "game", "game", "skin", "skin"))
+    manifest = replace(MANIFEST, framing=framing, task="states")
+    model, row = Predictor(replace(bundle, manifest=manifest), backend), WINDOWS[0, 0].copy()
+    values, row[3:] = frame(row), framing.medians[3:]
+    del values["f3"]
+    with pytest.raises(InputError, match="never given 'f3';"):
+        [model.push(values, tick / 4) for tick in range(5)]
+    del values["f4"]
+    model.reset()
+    *_, found = [model.push(values, tick / 4) for tick in range(5)]
+    assert found == {"out0": pytest.approx(NETWORK(np.tile(row, (1, 4, 1))).item(), abs=1e-5)}
+
+
+@streams
+def test_push_takes_any_mapping_of_any_numbers(bundle, backend):
+    values = {"f0": -1.0, "f1": 3.0, "f2": 1.0, "f3": 0.5, "f4": np.inf}
+    other = {"f0": -1, "f1": np.int8(3), "f2": True, "f3": Fraction(1, 2), "f4": 1e300}
+    scores = []
+    for given in (values, other, MappingProxyType(other), OrderedDict(other)):
+        model = Predictor(bundle, backend)
+        scores.append([model.push(values=given, t=Fraction(tick, 4)) for tick in range(-4, 1)][-1])
+    assert isinstance(scores[0], float)
+    assert len(set(scores)) == 1
+
+
+@streams
+def test_push_refuses_bad_frames_and_carries_on(bundle, backend):
+    model, values = Predictor(bundle, backend), frame(WINDOWS[0, 0])
     for tick in range(5):
         score = model.push(values, tick / 4)
     with pytest.raises(InputError, match="number for 'f1'"):
         model.push({**values, "f1": "fast"}, 1.1)
-    with pytest.raises(InputError, match="finite time"):
-        model.push(values, float("nan"))
+    with pytest.raises(InputError, match="mapping"):
+        model.push([1, 2, 3, 4, 5], 1.1)
+    for time in (np.nan, np.inf, None, "soon", 1.7e12):
+        with pytest.raises(InputError, match="finite time"):
+            model.push(values, time)
     assert model.push(values, 1.25) == score
     assert model.push(values, 0.0) is None  # a clock that starts again starts a session
+
+
+@pytest.mark.parametrize(("backend", "pushes"), [("native", 1_000_000), ("numpy", 50_000)])
+def test_pushes_do_not_grow_the_memory(bundle, backend, pushes):
+    model, values = Predictor(bundle, backend), frame(WINDOWS[0, 0])
+    frames = [values] * 99 + [{**values, "f1": None}]
+
+    def blocks_after(start, stop):
+        for index in range(start, stop):
+            model.push(frames[index % 100], index / 240)
+        gc.collect()
+        return sys.getallocatedblocks(), sys.getrefcount(values), sys.getrefcount(values["f0"])
+
+    before, after = blocks_after(0, 6000), blocks_after(6000, 6000 + pushes)
+    assert after[0] - before[0] < 20
+    assert after[1:] == before[1:]
 
 
 def test_the_default_is_native_and_else_numpy(bundle, folder, tmp_path):
@@ -157,7 +216,8 @@ def test_a_library_that_answers_wrongly_is_never_used(bundle, tmp_path):
 @needs("gcc")
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux tries the library in a child")
 def test_a_library_that_crashes_is_never_the_default(bundle, tmp_path):
-    source = "void *affect_python_api[5]; void affect_predict_many(void) {}\n"
+    source = "void *affect_python_api[16]; void affect_predict_many(void) {}\n"
+    source += "void affect_python_push(void) {}\n"
     source += "void affect_python_predict(void) { __builtin_trap(); }"
     command = ["gcc", "-shared", "-fPIC", "-x", "c", "-", "-o", tmp_path / "crash.so"]
     subprocess.run(command, input=source, text=True, check=True)

@@ -12,6 +12,7 @@ import numpy as np
 from ..arrays import Floats, unpack
 from ..bundle import CHECK, NAME, Bundle, Manifest, at_precision
 from ..errors import CheckFailed, InputError
+from ..stream import NumpyStream, Stream
 
 NAMES = ("native", "numpy", "onnx", "tflite")
 TOLERANCE = 1e-4
@@ -42,6 +43,16 @@ def artifact(name: str, precision: str = "float32", model: str = NAME) -> str:
 def load(bundle: Bundle, name: str, precision: str = "float32") -> Run:
     model = bundle.read(artifact(name, precision, bundle.manifest.name))
     return get(name).load(model, bundle.manifest)
+
+
+def stream(bundle: Bundle, name: str, precision: str, run: Run) -> Stream:
+    """A new session for the backend that `run` came from."""
+    if name != "native":
+        return NumpyStream(bundle.manifest.framing, run)
+    from .native import NativeStream
+
+    library = bundle.read(artifact(name, precision, bundle.manifest.name))
+    return NativeStream(library, bundle.manifest)
 
 
 def guarded(run: Run, manifest: Manifest, fill: bool = True) -> Run:

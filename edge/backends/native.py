@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import math
 import platform
 import sys
 import tempfile
@@ -10,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Floats, Ints
 from ..bundle import NAME, Manifest
-from ..errors import InputError
+from ..errors import CheckFailed, InputError
+from ..stream import Frame, as_numbers, as_time
 from . import Run, guarded
 
 
@@ -42,47 +44,70 @@ _PYTHON_API = (
     "PyTuple_GetItem",
     "PyObject_CallFunctionObjArgs",
     "PyErr_Clear",
+    "PyErr_Occurred",
+    "PyDict_GetItem",
+    "PyFloat_AsDouble",
+    "PyLong_AsVoidPtr",
+    "PyLong_FromLong",
 )
+_CONVENTIONS = {"predict": 0x8, "push": 0x80}  # METH_O and METH_FASTCALL
+_POINTER = ctypes.c_void_p
 
 
 class _MethodDefinition(ctypes.Structure):
     """CPython's PyMethodDef."""
 
-    ONE_ARGUMENT = 0x8
     _fields_ = (
         ("name", ctypes.c_char_p),
-        ("function", ctypes.c_void_p),
+        ("function", _POINTER),
         ("flags", ctypes.c_int),
         ("doc", ctypes.c_char_p),
     )
 
 
 def _address(function: Any) -> int | None:
-    return ctypes.cast(function, ctypes.c_void_p).value
+    return ctypes.cast(function, _POINTER).value
 
 
-@functools.cache  # the definition must outlive every function that is made from it
-def _open(content: bytes, prefix: str) -> tuple[ctypes.CDLL, _MethodDefinition]:
-    # The system's loader would answer a path that it has seen with the old library, and a rebuild
-    # could overwrite one that a game is running. So it gets a private copy.
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        path = Path(folder) / Path(FILE).name
-        path.write_bytes(content)
-        library = ctypes.CDLL(str(path))
-    api = (ctypes.c_void_p * len(_PYTHON_API)).in_dll(library, f"{prefix}_python_api")
-    api[:] = [_address(ctypes.pythonapi[name]) for name in _PYTHON_API]
-    function = _address(library[f"{prefix}_python_predict"])
-    return library, _MethodDefinition(b"predict", function, _MethodDefinition.ONE_ARGUMENT)
+class _Library:
+    def __init__(self, content: bytes, prefix: str) -> None:
+        # The system's loader would answer a path that it has seen with the old library, and a
+        # rebuild could overwrite one that a game is running. So it gets a private copy.
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            path = Path(folder) / Path(FILE).name
+            path.write_bytes(content)
+            self._loaded, self._prefix = ctypes.CDLL(str(path)), prefix
+        api = (_POINTER * len(_PYTHON_API)).in_dll(self._loaded, f"{prefix}_python_api")
+        api[:] = [_address(ctypes.pythonapi[name]) for name in _PYTHON_API]
+        self._definitions = {
+            name: _MethodDefinition(name.encode(), _address(self.function(f"python_{name}")), flags)
+            for name, flags in _CONVENTIONS.items()
+        }
+
+    def function(self, name: str, result: Any = None, *arguments: Any) -> Any:
+        found = self._loaded[f"{self._prefix}_{name}"]
+        found.restype, found.argtypes = result, arguments
+        return found
+
+    def builtin(self, name: str, context: object, keeping: object = None) -> Any:
+        """A Python function that calls straight into C. `keeping` lives as long as it does."""
+        anything = ctypes.py_object
+        signature = ctypes.PYFUNCTYPE(anything, _POINTER, anything, anything)
+        make = signature(("PyCFunction_NewEx", ctypes.pythonapi))
+        return make(ctypes.byref(self._definitions[name]), context, keeping)
+
+
+@functools.cache  # a definition must outlive every function that is made from it
+def _open(content: bytes, prefix: str) -> _Library:
+    try:
+        return _Library(content, prefix)
+    except (AttributeError, OSError, ValueError) as error:
+        raise InputError(f"the library can't be loaded ({error}); use the numpy backend") from error
 
 
 def load(model: bytes, manifest: Manifest) -> Run:
-    try:
-        library, definition = _open(model, manifest.name)
-    except OSError as error:
-        raise InputError(f"the library can't be loaded ({error}); use the numpy backend") from error
-    outputs = len(manifest.outputs)
-    many = library[f"{manifest.name}_predict_many"]
-    many.argtypes, many.restype = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p], None
+    library, outputs = _open(model, manifest.name), len(manifest.outputs)
+    many = library.function("predict_many", None, _POINTER, ctypes.c_size_t, _POINTER)
 
     def run(windows: Floats) -> Floats:
         scores = np.empty((len(windows), outputs), np.float32)
@@ -91,8 +116,33 @@ def load(model: bytes, manifest: Manifest) -> Run:
 
     # The library takes one float32 window itself, and hands anything else back to Python.
     helpers = (np.zeros((1, outputs), np.float32).copy, guarded(run, manifest, fill=False))
-    anything, pointer = ctypes.py_object, ctypes.c_void_p
-    signature = ctypes.PYFUNCTYPE(anything, pointer, anything, pointer)
-    make_function = signature(("PyCFunction_NewEx", ctypes.pythonapi))
-    predict: Run = make_function(ctypes.byref(definition), helpers, None)
+    predict: Run = library.builtin("predict", helpers)
     return predict
+
+
+class NativeStream:
+    """The library's own stream: the code that a game in C, C# or JavaScript runs."""
+
+    def __init__(self, model: bytes, manifest: Manifest) -> None:
+        library, outputs = _open(model, manifest.name), len(manifest.outputs)
+        # Interned, they are the same objects as a game's literals, which a dict finds fastest.
+        names = tuple(map(sys.intern, manifest.framing.features))
+        size = library.function("state_size", ctypes.c_size_t, ctypes.c_uint32)(manifest.signature)
+        if not size:
+            raise CheckFailed("the library belongs to a model with other features; build it again")
+        state = (ctypes.c_double * math.ceil(size / 8))()
+        self.scores: Floats = np.frombuffer(state, np.float32, outputs)
+        self.clipped: Ints = np.frombuffer(state, np.uint32, len(names), self.scores.nbytes)
+        self.finish = functools.partial(library.function("finish", ctypes.c_int, _POINTER), state)
+        push = library.function("push", ctypes.c_int, _POINTER, _POINTER, ctypes.c_double)
+        row = ctypes.c_float * len(names)
+
+        def otherwise(values: Frame, time: float) -> Any:
+            return push(state, row(*as_numbers(values, names)), as_time(time))
+
+        fields = (
+            ctypes.addressof(state),
+            *map(id, (otherwise, *names)),
+        )  # python.c's python_stream
+        stream = (_POINTER * len(fields))(*fields)
+        self.push = library.builtin("push", ctypes.addressof(stream), keeping=(stream, otherwise))

@@ -1,5 +1,5 @@
-/* An entry point that CPython calls directly: ctypes would take longer than the model does.
- * It uses only the stable ABI, through addresses that the loader hands over, so the library
+/* Entry points that CPython calls directly: ctypes would take longer than the model does.
+ * They use only the stable ABI, through addresses that the loader hands over, so the library
  * builds without Python and loads without it. edge/backends/native.py is the other half.
  */
 typedef struct {
@@ -19,7 +19,38 @@ EXPORT struct {
     void *(*tuple_item)(void *tuple, ptrdiff_t index);
     void *(*call)(void *function, ...);
     void (*clear_error)(void);
+    void *(*error)(void);
+    void *(*dict_item)(void *dict, void *key);
+    double (*as_double)(void *number);
+    void *(*as_pointer)(void *number);
+    void *(*from_long)(long number);
 } affect_python_api;
+
+typedef struct {
+    affect_state *state;
+    void *otherwise; /* a Python function, for all but a dict that has a number for every name */
+    void *names[AFFECT_FEATURES];
+} python_stream;
+
+/* `address` is that of a python_stream. The arguments are (values, seconds). */
+EXPORT void *affect_python_push(void *address, void *const *arguments, ptrdiff_t count) {
+    const __typeof__(affect_python_api) *const python = &affect_python_api;
+    const python_stream *const stream = python->as_pointer(address);
+    float frame[AFFECT_FEATURES];
+    int found = 0;
+    if (count != 2) return NULL;
+    for (; found < AFFECT_FEATURES; found++) {
+        void *const value = python->dict_item(arguments[0], stream->names[found]);
+        if (!value || ((frame[found] = (float)python->as_double(value)) == -1 && python->error())) break;
+    }
+    if (found == AFFECT_FEATURES) {
+        const double seconds = python->as_double(arguments[1]);
+        if (is_time(seconds) && !(seconds == -1 && python->error()))
+            return python->from_long(affect_push(stream->state, frame, seconds));
+    }
+    python->clear_error();
+    return python->call(stream->otherwise, arguments[0], arguments[1], NULL);
+}
 
 /* `helpers` is (a function that makes a [1, outputs] array, a function for any other input). */
 EXPORT void *affect_python_predict(void *helpers, void *windows) {

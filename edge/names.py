@@ -1,0 +1,39 @@
+"""Finds the features that a game never gives, which are most likely typos."""
+
+import difflib
+from collections.abc import Iterable
+
+from .errors import InputError
+from .framing import Framing
+
+
+class RollCall:
+    def __init__(self, framing: Framing) -> None:
+        self._features = framing.features
+        self._modality = dict(zip(framing.features, framing.modalities, strict=False))
+        self._absent = set(framing.features)
+        self._unknown: list[str] = []
+
+    def hear(self, names: Iterable[str]) -> None:
+        if self._absent:
+            self._absent.difference_update(names)
+        if self._absent:
+            self._unknown = [str(name) for name in names if name not in self._features]
+
+    @property
+    def only_strangers(self) -> bool:
+        """Whether names have come, and never a feature's. No window can fill, then."""
+        return bool(self._unknown) and len(self._absent) == len(self._features)
+
+    def check(self) -> None:
+        """A feature may be absent only with its whole modality, and while another is present."""
+        present = {self._modality.get(name) for name in self._features if name not in self._absent}
+        missed = [n for n in self._absent if not present or self._modality.get(n) in present]
+        if missed:
+            missed.sort()
+            close = difflib.get_close_matches(missed[0], self._unknown, n=1)
+            hint = f" (is {close[0]!r} meant to be {missed[0]!r}?)" if close else ""
+            raise InputError(
+                f"push was never given {', '.join(map(repr, missed))}{hint}; "
+                "pass every name in Predictor.features, with None where there is no value"
+            )
