@@ -5,5 +5,15 @@ from .errors import CheckFailed, InputError
 from .framing import Framing
 from .network import Network
 from .predictor import Predictor
+from .recorder import Recorder
 
-__all__ = ["Bundle", "CheckFailed", "Framing", "InputError", "Manifest", "Network", "Predictor"]
+__all__ = [
+    "Bundle",
+    "CheckFailed",
+    "Framing",
+    "InputError",
+    "Manifest",
+    "Network",
+    "Predictor",
+    "Recorder",
+]
