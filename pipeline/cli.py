@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 COMMANDS = {
     "demo": "build a model from a simulated play-test",
+    "annotate": "write a page in which a player labels their session's video",
     "build": "train, prune, export, verify and measure",
     "train": "the first step of build",
     "prune": "the second step of build",
@@ -34,7 +35,7 @@ def _fail(message: object, status: int) -> int:
 def main(argv: Sequence[str] | None = None) -> int:
     name, *arguments = (sys.argv[1:] if argv is None else argv) or [""]
     if name in ("-h", "--help"):
-        lines = (f"  {command:9}{about}" for command, about in COMMANDS.items())
+        lines = (f"  {command:10}{about}" for command, about in COMMANDS.items())
         print(_HELP.format("\n".join(lines)))
         return 0
     if name not in COMMANDS:

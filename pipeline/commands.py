@@ -16,17 +16,23 @@ from ..benchmarks.rows import PACED_FRAMES
 from ..edge import CheckFailed, InputError, Predictor, backends
 from ..edge.bundle import MANIFEST, PRECISIONS
 from ..train.datasets import DATA_SETS, SIMULATED
-from . import describe, job, measuring, replay
+from . import annotate, describe, job, measuring, replay
 from .config import Config, flag, read_options
 
 log = logging.getLogger(__name__)
 
 Command = Callable[[argparse.Namespace, dict[str, Any]], None]
-_GROUPS = {"log": "reading logs", "train": "training", "prune": "pruning"}
+_GROUPS = {"log": "reading logs", "train": "training", "prune": "pruning", "export": "exporting"}
 
 
 def _demo(args: argparse.Namespace, options: dict[str, Any]) -> None:
     _build(args, {"logs": SIMULATED, "events": "firing"})
+
+
+def _annotate(args: argparse.Namespace, options: dict[str, Any]) -> None:
+    given = {name: getattr(args, name) for name in ("player", "session", "offset", "link")}
+    page = annotate.annotate(args.video, args.out, args.log, **given)
+    print(f"Open {page} in a browser. Put the file that it saves beside the log, for `build`.")
 
 
 def _build(args: argparse.Namespace, options: dict[str, Any]) -> None:
@@ -42,7 +48,8 @@ def _prune(args: argparse.Namespace, options: dict[str, Any]) -> None:
 
 
 def _export(args: argparse.Namespace, options: dict[str, Any]) -> None:
-    print(describe.run_summary(job.export(args.run, args.out, args.bench), args.out or args.run))
+    run = job.export(args.run, args.out, args.bench, **options)
+    print(describe.run_summary(run, args.out or args.run))
 
 
 def _predict(args: argparse.Namespace, options: dict[str, Any]) -> None:
@@ -107,6 +114,16 @@ def _add_options(parser: argparse.ArgumentParser, steps: Sequence[str]) -> None:
             group.add_argument(flag(option.name), action=action, metavar=metavar, help=about)
 
 
+def _add_annotate_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", metavar="PAGE", help="[VIDEO, ending in .html]")
+    parser.add_argument("--log", help="the session's log [VIDEO, ending in .csv, if there is one]")
+    for name in ("player", "session"):
+        parser.add_argument(flag(name), metavar="ID", help="[the log's]")
+    about = "the log's time at the video's first frame [that of the log's first row]"
+    parser.add_argument("--offset", type=float, metavar="SECONDS", help=about)
+    parser.add_argument("--link", action="store_true", help="link to the video, not embed it")
+
+
 def _add_bench_options(parser: argparse.ArgumentParser) -> None:
     about = f"host, {', '.join(measuring.EMULATED)} or ssh://user@host; may be repeated [host]"
     parser.add_argument("--target", action="append", help=about)
@@ -132,10 +149,11 @@ def _add_bench_options(parser: argparse.ArgumentParser) -> None:
 # name -> what it does, the steps whose options it takes, and its first argument
 _COMMANDS: dict[str, tuple[Command, tuple[str, ...], str]] = {
     "demo": (_demo, (), ""),
-    "build": (_build, ("logs", "log", "train", "prune"), ""),
+    "annotate": (_annotate, (), "VIDEO"),
+    "build": (_build, ("logs", "log", "train", "prune", "export"), ""),
     "train": (_train, ("logs", "log", "train"), ""),
     "prune": (_prune, ("prune",), "RUN"),
-    "export": (_export, (), "RUN"),
+    "export": (_export, ("export",), "RUN"),
     "predict": (_predict, ("logs", "log"), "BUNDLE"),
     "bench": (_bench, (), "RUN|BUNDLE"),
     "inspect": (_inspect, ("logs", "log"), ""),
@@ -163,6 +181,8 @@ def _parser(name: str, description: str) -> argparse.ArgumentParser:
         parser.add_argument("--precision", choices=PRECISIONS, help=about)
     if name == "bench":
         _add_bench_options(parser)
+    if name == "annotate":
+        _add_annotate_options(parser)
     return parser
 
 

@@ -14,11 +14,20 @@ from .run import Run
 Folder = str | os.PathLike[str]
 
 
+def _check_export_options(config: Config) -> None:
+    """Before the slow steps, and not after them."""
+    from ..export import libraries
+
+    libraries.check_name(config.name)
+    libraries.targets_of(config.platform)
+
+
 def build(config: Config, out: Folder, bench: bool = True) -> Run:
     """The whole job. `out` appears whole, or is left as it was."""
     require("train")
     from . import steps
 
+    _check_export_options(config)
     with claim(out) as output:
         data = steps.read(config)
         run = steps.train(config, data)
@@ -35,6 +44,7 @@ def train(config: Config, out: Folder) -> Run:
     require("train")
     from . import steps
 
+    _check_export_options(config)
     with claim(out) as output:
         run = steps.train(config, steps.read(config))
         output.commit(run.contents())
@@ -60,13 +70,19 @@ def prune(folder: Folder, out: Folder | None = None, **options: Any) -> Run:
     return run
 
 
-def export(folder: Folder, out: Folder | None = None, bench: bool = True) -> Run:
-    """Write and verify a run's bundle, measure it, and write the report. It needs no logs."""
+def export(folder: Folder, out: Folder | None = None, bench: bool = True, **options: Any) -> Run:
+    """Write and verify a run's bundle, measure it, and write the report. It needs no logs.
+
+    `options` are `name` and `platform`. One that is not given stays as the run saved it.
+    """
     require("train")
     from . import steps
 
+    for name in options.keys() - Config().of_step("export"):
+        raise InputError(f"{flag(name)} is not an export option; prune or train again to change it")
     with claim(out or folder) as output:
-        run = steps.export(Run.open(folder))
+        run = Run.open(folder)
+        run = steps.export(replace(run, config=replace(run.config, **options)))
         run = steps.report(steps.measure(run) if bench else run)
         output.commit(run.contents())
     return run
