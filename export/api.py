@@ -1,22 +1,24 @@
 """What a game calls: the C header, the stream behind it, and the bindings over both."""
 
-import json
-import zlib
-
 from ..edge import Manifest
+from ..edge.bundle import NAME, at_precision
 from ..edge.framing import JITTER_SECONDS, ROUNDING_SECONDS, TIME_BITS
-from .render import render
+from .render import class_name, render
+
+WASM = "web/affect.wasm"
 
 
 def _render(template: str, manifest: Manifest) -> bytes:
-    framing = manifest.framing
-    layout = json.dumps([framing.features, manifest.outputs, framing.window_ticks])
+    framing, precision = manifest.framing, manifest.native_precision
+    modalities = framing.modalities or ("",) * len(framing.features)
     return render(
-        template,
+        f"{template}.j2",
         manifest.name,
         manifest=manifest,
         framing=framing,
-        signature=f"0x{zlib.crc32(layout.encode()):08x}",
+        signature=f"0x{manifest.signature:08x}",
+        groups=[modalities.index(name) for name in modalities],
+        library=at_precision(f"{manifest.name}.so", precision).removesuffix(".so"),
         jitter=JITTER_SECONDS,
         rounding=ROUNDING_SECONDS,
         time_bits=TIME_BITS,
@@ -25,4 +27,17 @@ def _render(template: str, manifest: Manifest) -> bytes:
 
 def c_parts(manifest: Manifest) -> dict[str, bytes]:
     """The header, and the stream functions, which call the model's `predict`."""
-    return {name: _render(f"{name}.j2", manifest) for name in ("affect.h", "stream.c")}
+    return {name: _render(name, manifest) for name in ("affect.h", "stream.c")}
+
+
+def bindings(manifest: Manifest, web: bool) -> dict[str, bytes]:
+    """The bundle's files for CMake, C# and JavaScript. Each runs the default precision."""
+    templates = {
+        "c/CMakeLists.txt": "CMakeLists.txt",
+        f"csharp/{class_name(manifest.name)}.cs": "Model.cs",
+        **({f"web/{name}": name for name in ("affect.mjs", "affect.d.mts")} if web else {}),
+    }
+    files = {path: _render(template, manifest) for path, template in templates.items()}
+    if manifest.name != NAME:  # with two models on the include path, "affect.h" could be either
+        files[f"c/{manifest.name}_model.h"] = b'#include "affect.h"\n'
+    return files

@@ -14,7 +14,7 @@ from ..edge.bundle import CHECK, NETWORK, PRECISIONS, at_precision
 from ..edge.metrics import ccc
 from ..edge.network import Scale
 from ..edge.samples import Samples
-from . import c, libraries
+from . import api, c, libraries
 from .compact import compact, rest_at_zero, sources, without_gather
 from .onnx import to_onnx
 from .quantise import quantise, tolerance
@@ -54,19 +54,27 @@ def make_bundle(
         CHECK: check_file(network, models, manifest),
         ".gitattributes": b"# Converted line ends would change the hashes.\n* -text\n",
     }
-    cycles = {}
+    arranged = {precision: c.arrange(model, calibration) for precision, model in models.items()}
+    cycles = {precision: c.cycles(*found) for precision, found in arranged.items()}
+    if validation and cycles["float32"] - cycles.get("int8", np.inf) > _WORTHWHILE_CYCLES:
+        real, whole = (ccc(validation.through(m), validation.labels) for m in models.values())
+        if real - whole <= INT8_CCC_DROP:
+            manifest = replace(manifest, native_precision="int8")
+
     with ThreadPoolExecutor() as pool:
         compiling = {}
         for precision, model in models.items():
             named = partial(at_precision, precision=precision)
-            for_c, plan = c.arrange(model, calibration)
-            cycles[precision], code = c.cycles(for_c, plan), c.to_c(for_c, manifest, plan)
-            laid_out = without_gather(model, _GATHER_MULTIPLIES[precision])
+            for_c, plan = arranged[precision]
+            code = c.to_c(for_c, manifest, plan)
             for target in targets:
-                library = pool.submit(
-                    libraries.compile_library, code, target, precision, manifest.name
-                )
-                compiling[named(library_file(target, manifest.name))] = library
+                if target != libraries.WEB:
+                    compiling[named(library_file(target, manifest.name))] = pool.submit(
+                        libraries.compile_library, code, target, precision, manifest.name
+                    )
+                elif precision == manifest.native_precision:
+                    compiling[api.WASM] = pool.submit(libraries.compile_wasm, code, manifest.name)
+            laid_out = without_gather(model, _GATHER_MULTIPLIES[precision])
             files |= {
                 named(NETWORK): model.to_bytes(),
                 backends.artifact("onnx", precision): to_onnx(laid_out),
@@ -74,12 +82,8 @@ def make_bundle(
                 named("c/affect.c"): code["affect.c"],
                 "c/affect.h": code["affect.h"],
             }
+        files |= api.bindings(manifest, web=api.WASM in compiling)
         files |= {file: library.result() for file, library in compiling.items()}
-
-    if validation and cycles["float32"] - cycles.get("int8", np.inf) > _WORTHWHILE_CYCLES:
-        real, whole = (ccc(validation.through(m), validation.labels) for m in models.values())
-        if real - whole <= INT8_CCC_DROP:
-            manifest = replace(manifest, native_precision="int8")
     return Bundle(manifest, files)
 
 
@@ -88,7 +92,7 @@ def model_sizes(bundle: Bundle) -> dict[str, int]:
     return {
         name: len(content)
         for name, content in bundle.files.items()
-        if name.startswith(("network.", "model.", "lib/"))
+        if name.startswith(("network.", "model.", "lib/", api.WASM))
     }
 
 

@@ -39,8 +39,10 @@ TARGETS = {
     "macos-aarch64": Target("aarch64-macos", {"baseline": "apple_m1"}),
     "windows-x86_64": Target("x86_64-windows-gnu", _X86),
 }
+WEB = "web"  # the WebAssembly build, which is a target but no shared library
+_WASM_STACK_BYTES = 1 << 20  # holds the activations of the widest network that `build` accepts
 _FLAGS = (
-    *("-std=c99", "-O2", "-g0", "-ffp-contract=fast", "-fPIC", "-fvisibility=hidden"),
+    *("-std=c99", "-O2", "-g0", "-ffp-contract=fast", "-fvisibility=hidden"),
     *("-ffreestanding", "-nostdlib", "-fno-stack-protector", "-fno-sanitize=all"),
     *("-fno-unwind-tables", "-fno-asynchronous-unwind-tables", "-mno-stack-arg-probe"),
 )
@@ -51,7 +53,7 @@ def host_targets() -> list[str]:
 
 
 def default_targets() -> list[str]:
-    return list(dict.fromkeys([*host_targets(), "linux-aarch64", "linux-armv7"]))
+    return list(dict.fromkeys([*host_targets(), "linux-aarch64", "linux-armv7", WEB]))
 
 
 def targets_of(platforms: Iterable[str]) -> list[str]:
@@ -59,7 +61,9 @@ def targets_of(platforms: Iterable[str]) -> list[str]:
     found = []
     for platform in platforms:
         wanted = re.sub(r"x86-64|x64|amd64", "x86_64", platform.lower()).replace("arm64", "aarch64")
-        named = [name for name in TARGETS if wanted in ("all", name, name.partition("-")[0])]
+        named = [
+            name for name in (*TARGETS, WEB) if wanted in ("all", name, name.partition("-")[0])
+        ]
         if not named:
             raise InputError(
                 f"--platform takes {', '.join(TARGETS)}, linux, macos, windows or all, "
@@ -103,7 +107,7 @@ def compile_library(
     with _workshop({**sources, "library.c": entry_points}) as folder:
         for variant in variants:
             defined = [f"-D{name}_{f}={name}_{f}_{variant}" for f in ("predict", "predict_many")]
-            defined.append(f"-D{name.upper()}_MODEL_ONLY")
+            defined += [f"-D{name.upper()}_MODEL_ONLY", "-fPIC"]
             if variant != "baseline":
                 defined.append(f"-D{name.upper()}_EXTERN_MODEL")
             _zig_cc(folder, triple, cpus[variant], *defined, "-c", "affect.c", "-o", f"{variant}.o")
@@ -112,6 +116,16 @@ def compile_library(
             "linux": ["-Wl,-z,defs", "-Wl,-Bsymbolic", f"-Wl,-soname,{library}"],
             "macos": [f"-Wl,-install_name,@rpath/{library}"],
         }.get(target.partition("-")[0], [])
-        inputs = ("-Os", "library.c", *(f"{variant}.o" for variant in variants))
+        inputs = ("-Os", "-fPIC", "library.c", *(f"{variant}.o" for variant in variants))
         _zig_cc(folder, triple, cpus["baseline"], "-shared", "-s", *linking, *inputs, "-o", library)
         return (folder / library).read_bytes()
+
+
+def compile_wasm(sources: Mapping[str, bytes], name: str = NAME) -> bytes:
+    """A module that imports nothing, and exports the header's functions and its memory."""
+    exported = f'-D{name.upper()}_API=__attribute__((visibility("default")))'
+    linking = ("-s", "-rdynamic", "-Wl,--no-entry", f"-Wl,-z,stack-size={_WASM_STACK_BYTES}")
+    with _workshop(sources) as folder:
+        arguments = (exported, *linking, "affect.c", "-o", "affect.wasm")
+        _zig_cc(folder, "wasm32-freestanding", "mvp+simd128+sign_ext", *arguments)
+        return (folder / "affect.wasm").read_bytes()

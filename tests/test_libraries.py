@@ -1,17 +1,24 @@
 """The shipped C and libraries, as a game links them."""
 
 import platform
+import re
 import signal
 import subprocess
+from dataclasses import replace
 
 import numpy as np
+import onnx
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from affectedge.edge import Network
-from affectedge.edge.backends.native import library_file
+from affectedge.edge import Bundle, Network, Predictor
+from affectedge.edge.backends.native import host, library_file
 from affectedge.edge.bundle import PRECISIONS, at_precision, write_files
+from affectedge.export import api
 from affectedge.export.libraries import TARGETS, ZIG
-from helpers import bundle_of, needs, random_network
+from affectedge.export.onnx import to_onnx
+from helpers import assert_refused, bundle_of, needs, random_network
 
 CASE = _, MANIFEST, WINDOWS = random_network(ticks=5, features=7, hidden=(70, 5), outputs=2)
 GAME = b"""
@@ -119,4 +126,118 @@ def test_libraries_for_other_hosts_build(bundle, target, magic):
     for precision in PRECISIONS:
         library = bundle.read(at_precision(library_file(target), precision))
         assert library.startswith(magic)
-        assert b"affect_predict" in library
+        assert all(name in library for name in (b"affect_predict", b"affect_push"))
+
+
+TWO_MODELS = """
+#include "affect.h"
+#include "boss_model.h"
+int main(void) {
+    affect_state one, copy;
+    boss_state two;
+    float a[AFFECT_FEATURES] = {0}, b[BOSS_FEATURES] = {0};
+    int ready = 0;
+    affect_reset(&one);
+    boss_reset(&two);
+    for (int tick = 0; tick < 9; tick++)
+        ready += !!affect_push(&one, a, tick / 4.0) + 10 * !!boss_push(&two, b, tick / 4.0);
+    copy = one;
+    affect_reset(&one);
+    return !(ready == 4 + 60 && affect_push(&copy, a, 2.0) && copy.scores[0] != two.scores[0]);
+}
+"""
+TWO_TARGETS = """
+cmake_minimum_required(VERSION 3.13)
+project(game LANGUAGES CXX)
+add_subdirectory(c)
+set(BOSS_PRECISION int8)
+add_subdirectory(boss/c)
+add_executable(game two.cpp)
+target_link_libraries(game PRIVATE affect::model boss::model)
+"""
+
+
+@needs("cmake", "g++")
+def test_two_models_link_together_from_source_and_as_libraries(folder):
+    write_files(folder / "boss", bundle_of(random_network(), targets=[host()], name="boss").files)
+    write_files(folder, {"two.cpp": TWO_MODELS.encode(), "CMakeLists.txt": TWO_TARGETS.encode()})
+    places = [f"lib/{host()}", f"boss/lib/{host()}"]
+    linking = [*(f"-L{p}" for p in places), f"-Wl,-rpath,{':'.join(places)}", "-laffect", "-lboss"]
+    for command in (
+        ["cmake", "-B", "build"],
+        ["cmake", "--build", "build"],
+        ["build/game"],
+        ["g++", "-Ic", "-Iboss/c", "two.cpp", *linking],
+        ["./a.out"],
+    ):
+        assert subprocess.run(command, cwd=folder, check=False).returncode == 0
+
+
+@needs("gcc", "nm")
+@pytest.mark.parametrize("precision", PRECISIONS)
+def test_the_source_calls_nothing_and_has_no_mutable_global(folder, precision):
+    source = at_precision("c/affect.c", precision)
+    flags = ("-O1", "-ffreestanding", "-fno-stack-protector")
+    subprocess.run(["gcc", *flags, "-c", source, "-o", "a.o"], cwd=folder, check=True)
+    symbols = subprocess.check_output(["nm", "-P", folder / "a.o"], text=True).splitlines()
+    kinds = dict(line.split()[:2] for line in symbols)
+    assert set(kinds.values()) <= set("TtRr")  # code and constants
+    assert all(name.startswith("affect_") for name in kinds if kinds[name].isupper())
+
+
+@given(st.lists(st.text(max_size=60) | st.text("aA_2 é", max_size=4), min_size=1, unique=True))
+def test_any_names_give_valid_and_distinct_identifiers(names):
+    framing = replace(MANIFEST.framing, features=tuple(names))
+    manifest = replace(MANIFEST, framing=framing)
+    header = api.c_parts(manifest)["affect.h"].decode("ascii")
+    csharp = api.bindings(manifest, web=False)["csharp/AffectModel.cs"].decode("ascii")
+    macros = re.findall(r"^    (AFFECT_FEATURE(?:_[A-Z0-9]+)+) = \d+,? /\*[^*]*\*/$", header, re.M)
+    members = re.findall(r"^ +([A-Z_]\w*), // ", csharp.partition("enum Output")[0], re.M)
+    assert len(set(macros)) == len(set(members)) == len(names)
+
+
+def test_export_takes_a_name_and_platforms(run, affectedge, tmp_path):
+    out = tmp_path / "run"
+    options = ("--name", "boss", "--platform", "Windows,macos-arm64", "--no-bench")
+    done = affectedge("export", run, "--out", out, *options)
+    assert done.returncode == 0, done.stderr
+    files = {
+        "lib/windows-x86_64/boss.dll",
+        "lib/macos-aarch64/libboss.dylib",
+        "csharp/BossModel.cs",
+    }
+    assert files < Bundle.open(out).files.keys()
+    assert Predictor.load(out).backend == "native"
+    assert 'name = "boss"' in (out / "config.toml").read_text()
+
+
+@pytest.mark.parametrize(
+    "option", [("--name", "2fast"), ("--name", "a;b"), ("--name", "a__b"), ("--platform", "amiga")]
+)
+def test_a_bad_name_or_platform_is_refused_before_the_logs_are_read(affectedge, tmp_path, option):
+    assert_refused(affectedge("build", "missing.csv", "--out", tmp_path / "run", *option), *option)
+
+
+# From "Supported ONNX operators" in the Sentis manual: those that run on all of its backends.
+SENTIS = """Abs Add And ArgMax ArgMin Cast Clip Concat Constant Conv Div Equal Exp Expand Flatten
+Gather Gemm GlobalAveragePool Greater GreaterOrEqual Identity IsInf IsNaN Less LessOrEqual Log
+MatMul Max Min Mul Neg Not Or Pad Pow Reciprocal ReduceMax ReduceMean ReduceMin ReduceSum Relu
+ReduceSumSquare Reshape Sigmoid Slice Softmax Split Sqrt Squeeze Sub Tanh Transpose Unsqueeze
+Where"""
+
+
+def assert_sentis_accepts(content):
+    model = onnx.load_from_string(content)
+    ((domain, opset),) = [(found.domain, found.version) for found in model.opset_import]
+    assert domain == ""
+    assert 7 <= opset <= 15
+    assert {node.op_type for node in model.graph.node} <= set(SENTIS.split())
+    assert not model.graph.sparse_initializer
+    kinds = {onnx.TensorProto.FLOAT, onnx.TensorProto.INT32, onnx.TensorProto.INT64}
+    assert all(c.data_type in kinds and len(c.dims) <= 8 for c in model.graph.initializer)
+
+
+def test_sentis_accepts_the_onnx_file(run, bundle):
+    gathering = to_onnx(random_network(sparsity=0.9, select=True)[0])
+    for content in (Bundle.open(run).read("model.onnx"), bundle.read("model.onnx"), gathering):
+        assert_sentis_accepts(content)
