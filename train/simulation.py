@@ -1,4 +1,4 @@
-"""A small simulated game and simulated players, for the demo and the tests. No row is real."""
+"""A small game and simulated players: for the demo, the playable example and the tests."""
 
 from __future__ import annotations
 
@@ -11,7 +11,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 PLAYER_PREFIX = "simulated-"  # marks every result that comes from these players
-_SIGHT = 40.0  # metres
+SIGHT = 40.0  # metres
+MAGAZINE = 12
+_GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))  # so that no two enemies come from the same side
 
 
 @dataclass
@@ -20,37 +22,55 @@ class Arena:
 
     rng: random.Random
     enemies: list[float] = field(default_factory=list)  # their distances, nearest first
+    bearings: list[float] = field(default_factory=list)  # their directions, which are only drawn
     health: float = 100.0
-    ammo: int = 12
+    ammo: int = MAGAZINE
     reloading: float = 0.0  # seconds left
     next_wave: float = 3.0  # seconds left
+    difficulty: float = 1.0  # multiplies how often enemies come, and how fast
+    spawned: int = 0
+    kills: int = 0
+    deaths: int = 0
+
+    @property
+    def closeness(self) -> float:
+        """Of the nearest enemy, from 0 to 1."""
+        return 1 - self.enemies[0] / SIGHT if self.enemies else 0.0
 
     def step(self, seconds: float, speed: float, fire: bool, aim: float) -> dict[str, float]:
         """Advance one frame, and return its telemetry."""
-        self.next_wave -= seconds
+        self.next_wave -= seconds * self.difficulty
         if self.next_wave <= 0:
-            self.enemies += [self.rng.uniform(25, _SIGHT) for _ in range(self.rng.randint(1, 7))]
+            for _ in range(self.rng.randint(1, 7)):
+                self.spawned += 1
+                self.enemies.append(self.rng.uniform(25, SIGHT))
+                self.bearings.append(self.spawned * _GOLDEN_ANGLE)
             self.next_wave = self.rng.uniform(6, 18)
-        self.enemies = sorted(max(1.0, d - (7 - speed) * seconds) for d in self.enemies)
+            in_order = sorted(zip(self.enemies, self.bearings, strict=True))
+            self.enemies, self.bearings = map(list, zip(*in_order, strict=True))
+        approach = max(0.0, 7 * self.difficulty - speed) * seconds
+        self.enemies = [max(1.0, distance - approach) for distance in self.enemies]
 
         self.reloading = max(0.0, self.reloading - seconds)
         fired = fire and not self.reloading
         if fired:
             self.ammo -= 1
-            if self.enemies and self.rng.random() < aim * (1.1 - self.enemies[0] / _SIGHT):
-                self.enemies.pop(0)
+            if self.enemies and self.rng.random() < aim * (1.1 - self.enemies[0] / SIGHT):
+                del self.enemies[0], self.bearings[0]
+                self.kills += 1
             if not self.ammo:
-                self.ammo, self.reloading = 12, 1.5
+                self.ammo, self.reloading = MAGAZINE, 1.5
 
         damage = 7.0 * sum(distance < 3 for distance in self.enemies)
         self.health = min(100.0, self.health + ((0 if self.enemies else 6) - damage) * seconds)
         if self.health <= 0:
-            self.health, self.enemies = 100.0, []
+            self.health, self.enemies, self.bearings = 100.0, [], []
+            self.deaths += 1
         return {
             "speed": speed,
             "health": self.health,
             "enemies": len(self.enemies),
-            "nearest_enemy": self.enemies[0] if self.enemies else _SIGHT,
+            "nearest_enemy": self.enemies[0] if self.enemies else SIGHT,
             "damage_rate": damage,
             "ammo": self.ammo,
             "reloading": float(self.reloading > 0),
@@ -79,24 +99,44 @@ class Player:
         return cls(u(0.25, 0.7), u(1.5, 4), u(0.2, 1), *fears, u(0.8, 3), u(0.5, 1.5), u(5, 200))
 
     def play(self, rng: random.Random, seconds: float, rate: float) -> Iterator[dict[str, float]]:
-        game, step = Arena(rng), 1 / rate
-        speed = arousal = mood = 0.0
-        felt = deque([0.0], maxlen=1 + round(self.reaction_seconds * rate))
+        game, bot = Arena(rng), Bot(self, rng, rate)
         for frame in range(round(seconds * rate)):
-            closeness = 1 - game.enemies[0] / _SIGHT if game.enemies else 0.0
-            speed += (5 * self.caution * closeness + rng.uniform(0, 1) - speed) * min(1, 3 * step)
-            fire = closeness > 0.2 and rng.random() < self.shots_per_second * step
-            values = game.step(step, speed, fire, self.aim)
+            values = bot.play(game)
+            yield {"time": frame / rate, **values, "arousal": bot.trace}
 
-            threat = (
-                self.fear_of_crowds * math.tanh(len(game.enemies) / 4)
-                + self.fear_of_closeness * closeness**2
-                + self.fear_of_dying * (1 - game.health / 100)
-            )
-            mood += -mood * step / 15 + rng.gauss(0, 0.09 * math.sqrt(step))  # nothing logs this
-            arousal += (threat + mood - arousal) * min(1, step / self.inertia_seconds)
-            felt.append(arousal)
-            yield {"time": frame / rate, **values, "arousal": felt[0] * self.trace_gain}
+
+class Bot:
+    """A simulated player at the controls, `rate` frames a second."""
+
+    def __init__(self, player: Player, rng: random.Random, rate: float) -> None:
+        self._player, self._rng, self._step = player, rng, 1 / rate
+        self._speed = self._arousal = self._mood = 0.0
+        self._felt = deque([0.0], maxlen=1 + round(player.reaction_seconds * rate))
+
+    @property
+    def trace(self) -> float:
+        """What this player would draw now."""
+        return self._felt[0] * self._player.trace_gain
+
+    def play(self, game: Arena) -> dict[str, float]:
+        """Play one frame, and return its telemetry."""
+        player, rng, step, closeness = self._player, self._rng, self._step, game.closeness
+        wanted = 5 * player.caution * closeness + rng.uniform(0, 1)
+        self._speed += (wanted - self._speed) * min(1, 3 * step)
+        fire = closeness > 0.2 and rng.random() < player.shots_per_second * step
+        values = game.step(step, self._speed, fire, player.aim)
+
+        threat = (
+            player.fear_of_crowds * math.tanh(len(game.enemies) / 4)
+            + player.fear_of_closeness * closeness**2
+            + player.fear_of_dying * (1 - game.health / 100)
+        )
+        drift = rng.gauss(0, 0.09 * math.sqrt(step))  # nothing logs this
+        self._mood += -self._mood * step / 15 + drift
+        pull = min(1, step / player.inertia_seconds)
+        self._arousal += (threat + self._mood - self._arousal) * pull
+        self._felt.append(self._arousal)
+        return values
 
 
 def write_playtest(path: Path, players: int = 30, seconds: float = 90, rate: float = 20) -> Path:
