@@ -160,13 +160,6 @@ def test_with_no_session_column_each_file_is_a_session(tmp_path):
     assert [(s.name, len(s.times)) for s in log.sessions] == [("1", 2), ("2", 2)]
 
 
-def test_a_feature_that_one_file_lacks_is_named(tmp_path):
-    (tmp_path / "a.csv").write_text("player,time,x,arousal\np,0,1,1\n")
-    (tmp_path / "b.csv").write_text("player,time,x,y,arousal\nq,0,1,2,1\n")
-    with pytest.raises(InputError, match=r"a\.csv has no column 'y'"):
-        read_log(sorted(tmp_path.iterdir()), LogOptions())
-
-
 def test_missing_cells_are_nan(tmp_path):
     cells = ["1", "", "NA", "n/a", "#N/A", "null", "NaN", "2"]
     rows = "".join(f"p,{i},{cell},{i}\n" for i, cell in enumerate(cells))

@@ -7,15 +7,31 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 TIME_UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0, "days": 86400.0}
 
-_USUAL_NAMES = {
-    "player": ("player", "[control]player_id", "player_id"),
-    "session": ("session", "[control]session_id", "session_id"),
-    "time": ("time", "[control]time_stamp", "time_stamp", "timestamp"),
-    "label": ("arousal", "[output]arousal"),
+_UNIT_WORDS = {
+    **dict.fromkeys(("s", "sec", "secs", "seconds"), "s"),
+    **dict.fromkeys(("ms", "msec", "millis", "milliseconds"), "ms"),
+    **dict.fromkeys(("us", "usec", "micros", "microseconds"), "us"),
+    **dict.fromkeys(("ns", "nanos", "nanoseconds"), "ns"),
 }
+_TIMES_WITH_UNITS = tuple(
+    spelling.format(time, unit)
+    for time in ("time", "timestamp")
+    for unit in _UNIT_WORDS
+    for spelling in ("{}_{}", "{} ({})", "{}({})", "{} [{}]")
+)
+_USUAL_NAMES = {
+    "player": ("player", "[control]player_id", "player_id", "participant", "participant_id"),
+    "session": ("session", "[control]session_id", "session_id"),
+    "time": ("time", "[control]time_stamp", "time_stamp", "timestamp", *_TIMES_WITH_UNITS),
+    "label": ("arousal", "[output]arousal", "arousal_value", "[control]arousal_value"),
+}
+_NO_FEATURES = frozenset(
+    (*_USUAL_NAMES["player"], *_USUAL_NAMES["session"], *_USUAL_NAMES["time"])
+) | {"index", "unnamed: 0", "__index_level_0__"}
 
 
 @dataclass(frozen=True)
@@ -34,27 +50,43 @@ class LogOptions:
 
     def names_for(self, role: str) -> tuple[str, ...]:
         given: str | None = getattr(self, role)
-        return (given,) if given else _USUAL_NAMES[role]
+        return (given,) if given and not is_path_pattern(given) else _USUAL_NAMES[role]
+
+
+def is_path_pattern(option: str) -> bool:
+    return "{player}" in option or "{session}" in option
 
 
 def tidy(text: str) -> str:
     return unicodedata.normalize("NFC", text).strip()
 
 
+@lru_cache(maxsize=1 << 15)
 def key(name: str) -> str:
     """The same for every way that a name may be typed or saved."""
     return tidy(name).casefold()
 
 
+def find_each(header: Sequence[str], names: Iterable[str]) -> list[str | None]:
+    """The column of each name. An exact spelling wins over a loose one, and none is used twice."""
+    names, exact = list(names), set(header)
+    spare = exact.difference(names)
+    loose = {key(column): column for column in reversed(header) if column in spare}
+    return [name if name in exact else loose.pop(key(name), None) for name in names]
+
+
 def find(header: Sequence[str], names: Iterable[str]) -> str | None:
-    """The column with the first of these names. An exact spelling wins over a loose one."""
-    for name in names:
-        if name in header:
-            return name
-        for column in header:
-            if key(column) == key(name):
-                return column
-    return None
+    """The column with the first of these names."""
+    return next(filter(None, find_each(header, names)), None)
+
+
+def without_event_mark(name: str) -> str:
+    return re.sub(r"(?<=\S)\s*\[event\]\s*$", "", name, flags=re.IGNORECASE)
+
+
+def unit_in(name: str) -> str | None:
+    """The unit that a time column's name ends in, as in time_ms or Time (sec)."""
+    return _UNIT_WORDS.get("".join(_words(name).split()[-1:]))
 
 
 def matches(name: str, patterns: Iterable[str]) -> bool:
@@ -63,29 +95,31 @@ def matches(name: str, patterns: Iterable[str]) -> bool:
 
 
 def output_name(label: str) -> str:
-    return key(label).removeprefix("[output]")
+    return "arousal" if key(label) in _USUAL_NAMES["label"] else key(label).removeprefix("[output]")
 
 
+@lru_cache(maxsize=1 << 15)
 def _words(name: str) -> str:
     """'meanArousal_2' -> ' mean arousal 2 '"""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=\D)(?=\d)", " ", tidy(name))
     return " " + " ".join(re.findall(r"[^\W_]+", spaced.casefold())) + " "
 
 
-def why_not_a_feature(name: str, label: str | None, options: LogOptions) -> str | None:
+def why_not_a_feature(name: str, labels: Iterable[str], options: LogOptions) -> str | None:
     """The reason that a column with no role is left out, if its name gives one."""
     if matches(name, options.ignore):
         return "ignored"
     if key(name).startswith(("[control]", "[string]", "[output]")):
         return f"an AGAIN {key(name).partition(']')[0]}] column"
-    if label:
+    for label in labels:
         output, joined = _words(output_name(label)), _words(name).replace(" ", "")
         long_enough_to_be_no_accident = len(output.strip()) >= 6
         if output in _words(name) or (
             long_enough_to_be_no_accident and output.replace(" ", "") in joined
         ):
             return "named after the label"
-    usual = (*_USUAL_NAMES["player"], *_USUAL_NAMES["session"], *_USUAL_NAMES["time"])
-    if key(name) in (*usual, "id", "index", "unnamed: 0", "__index_level_0__"):
+    if key(name) in _USUAL_NAMES["label"]:
+        return "another label"
+    if key(name) in _NO_FEATURES or _words(name).endswith((" id ", " uid ", " uuid ", " guid ")):
         return "an id, a row number or a clock"
     return None

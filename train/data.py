@@ -22,13 +22,13 @@ from ..edge.framing import (
 from ..edge.samples import Samples
 from . import columns
 from .defaults import LABEL_DELAY_SECONDS, WINDOW_SECONDS
-from .logs import Log, Session
+from .limits import MAX_INPUTS
+from .sessions import Log, Session, listed
 from .simulation import PLAYER_PREFIX
 
 log = logging.getLogger(__name__)
 
 MIN_PLAYERS = 5
-MAX_INPUTS = 32_768  # window ticks x features; the C code keeps this many floats on the stack
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,8 @@ class Data:
         return any(n.startswith(PLAYER_PREFIX) for part in self.parts.values() for n in part.names)
 
     def fingerprint(self) -> str:
-        digest = hashlib.sha256(repr(self.framing).encode())
+        shaping = replace(self.framing, lows=(), highs=())  # the ranges change no window
+        digest = hashlib.sha256(repr(shaping).encode())
         for part in self.parts.values():
             for array in (part.windows.ticks, part.windows.ends, part.labels, part.players):
                 digest.update(array.tobytes())
@@ -66,7 +67,8 @@ def split_players(players: Sequence[str], seed: int) -> list[set[str]]:
 
 
 def row_interval(sessions: Sequence[Session]) -> float:
-    steps = np.concatenate([np.diff(session.times) for session in sessions])
+    """The usual step between rows. Of several streams, the fastest counts."""
+    steps = np.concatenate([np.diff(s.times if s.fastest is None else s.fastest) for s in sessions])
     return float(np.median(steps[steps > 0])) if steps.any() else BASE_TICK_SECONDS
 
 
@@ -92,7 +94,9 @@ def prepare(
         raise InputError(f"no feature is left to learn from ({left_out}); log more game values")
     if left_out:
         parts = [[replace(s, rows=s.rows[:, kept]) for s in part] for part in parts]
-    framing = fit_framing([source.features[index] for index in kept], parts[0], events, window)
+    framing = fit_framing(
+        [source.features[index] for index in kept], parts[0], (*events, *source.events), window
+    )
 
     delay = round(label_delay / framing.tick_seconds)
     train, validation, test = (_samples(part, framing, delay) for part in parts)
@@ -117,8 +121,13 @@ def _labelled(source: Log) -> list[Session]:
             f"the label {label!r} is constant or empty in every session; "
             "name a column that changes during play with --label"
         )
-    if flat := len(source.sessions) - len(sessions):
-        log.warning("left out %d session(s) in which %r is constant or empty", flat, label)
+    others = sorted(set(source.sessions) - set(sessions), key=lambda s: (s.player, s.name))
+    for why, labelled in (
+        ("that nobody labelled", False),
+        (f"in which {label!r} is constant", True),
+    ):
+        if names := [(s.player, s.name) for s in others if np.isfinite(s.labels).any() == labelled]:
+            log.warning("left out %d session(s) %s: %s", len(names), why, listed(names))
     if (count := len({session.player for session in sessions})) < MIN_PLAYERS:
         raise InputError(
             f"too few players: {count} with a label that changes, and training, validating and "
@@ -164,16 +173,21 @@ def fit_framing(
             f"{window_ticks} ticks of {len(features)} features are more than the limit of "
             f"{MAX_INPUTS} inputs; shorten --window, or leave features out with --ignore"
         )
-    is_event = np.array([columns.matches(name, events) for name in features])
+    is_event = np.array([name in events or columns.matches(name, events) for name in features])
     ticks = np.concatenate(
         [tick_values(*totals(s.rows, tick_starts(s.times, tick)[1]), is_event) for s in training]
     )
-    medians = [
-        0.0 if event else float(np.median(column[np.isfinite(column)]))
-        for column, event in zip(ticks.T, is_event, strict=True)
-    ]
+    medians, lows, highs = zip(*map(_spread, ticks.T, is_event), strict=True)
     summed = tuple(name for name, event in zip(features, is_event, strict=True) if event)
-    return Framing(tuple(features), tuple(medians), summed, tick, window_ticks)
+    return Framing(tuple(features), medians, summed, tick, window_ticks, lows=lows, highs=highs)
+
+
+def _spread(ticks: Floats, is_event: bool) -> tuple[float, float, float]:
+    """One feature's median, least and greatest value. A missing event counts as 0."""
+    ticks = ticks[np.isfinite(ticks)]
+    if is_event or not len(ticks):
+        return 0.0, float(ticks.min(initial=0)), float(ticks.max(initial=0))
+    return float(np.median(ticks)), float(ticks.min()), float(ticks.max())
 
 
 def _window_labels(session: Session, framing: Framing, ends: Ints) -> Floats:

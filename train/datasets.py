@@ -19,7 +19,9 @@ log = logging.getLogger(__name__)
 
 SIMULATED = "simulated"
 PARQUET = (".parquet", ".pq")
-_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", *PARQUET)
+JSON_LINES = (".jsonl", ".ndjson")
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_SUFFIXES = (".csv", ".tsv", *JSON_LINES, *PARQUET, *WORKBOOKS)
 _AGAIN = (
     "Melhart, Liapis and Yannakakis, The Arousal video Game AnnotatIoN (AGAIN) Dataset, IEEE "
     "Transactions on Affective Computing, 2022. MIT licence. Exported by Matt Barthet."
@@ -113,15 +115,15 @@ def _on_disk(source: str) -> list[Path]:
         found = [
             file
             for file in path.rglob("*")
-            if file.name.lower().endswith(_SUFFIXES)
-            and not any(part.startswith(".") for part in file.relative_to(path).parts)
+            if file.name.lower().removesuffix(".gz").endswith(_SUFFIXES)
+            and not any(part.startswith((".", "~$")) for part in file.relative_to(path).parts)
         ]
     else:  # Windows shells leave patterns to the program
         found = [Path(name) for name in glob.glob(source)]  # noqa: PTH207
     if files := sorted(file for file in found if file.is_file()):
         return files
     raise InputError(
-        f"no log was found at {source!r}; name CSV or Parquet files, a folder of them, "
+        f"no log was found at {source!r}; name CSV, JSON Lines, Parquet or xlsx files, a folder, "
         f"or one of {', '.join([*DATA_SETS, SIMULATED])}"
     )
 

@@ -2,50 +2,45 @@
 
 from __future__ import annotations
 
-import difflib
-from collections import Counter, defaultdict
+import logging
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 
+import duckdb
 import numpy as np
 
 from ..edge.arrays import Floats, Ints
 from ..edge.errors import InputError
-from . import columns
+from . import again, cells, clocks, columns, limits
 from .columns import TIME_UNITS, LogOptions
-from .table import Columns, Table, connect
+from .formats import NoRows, Opener
+from .joining import Part, join
+from .roles import Layout, layouts, missing
+from .sessions import Log, Observations, Session
+from .table import Columns, Table, Wanted, connect
 
-MAX_FEATURES = 2048
-_ROLES = ("player", "session", "time", "label")
+__all__ = ["Log", "Observations", "Session", "read_log"]
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
-class Session:
-    player: str
-    name: str
-    times: Floats  # [rows], sorted, in seconds
-    rows: Floats  # [rows, features], float32, NaN where missing
-    labels: Floats  # [rows], as logged
-
-
-@dataclass(frozen=True)
-class Log:
-    sessions: tuple[Session, ...]  # by player, then by name
-    features: tuple[str, ...]
-    roles: dict[str, str]  # the column that each role was found in
-    left_out: dict[str, str]  # every other column, and why it is no feature
-    scaled_by_session: bool = False  # AGAIN's clean file: a live game can't supply such values
-
-
-@dataclass(frozen=True)
 class _File:
-    path: Path
-    header: list[str]
-    roles: dict[str, str]
-    columns: Columns
-    left_out: dict[str, str]
+    layout: Layout
+    read: Columns
+    labels: list[str | None]
+
+    @property
+    def name(self) -> str:
+        return self.layout.table.name
+
+    def ids(self, role: str) -> tuple[list[str], Ints]:
+        """The distinct ids, and each row's index into them."""
+        if column := self.layout.roles.get(role):
+            return self.read.texts[column]
+        return [self.layout.in_path.get(role, "")], np.zeros(len(self.read.places), np.int32)
 
 
 def read_log(
@@ -53,221 +48,288 @@ def read_log(
     options: LogOptions,
     features: Sequence[str] | None = None,
     need_label: bool = True,
+    *,
+    observers: Sequence[str] = (),
+    modalities: Sequence[Sequence[str]] = (),
 ) -> Log:
-    """Read `features`, or else every column that can be one."""
+    """Read `features`, or else every column that can be one.
+
+    `observers` are label columns to read as timed observations, in place of a trace. Each of
+    `modalities` is a group of `features` that the files may lack as a whole.
+    """
+    labels: list[tuple[str, ...]] = [(name,) for name in observers]
+    labels = labels or [options.names_for("label")]
+    expected = [n for role in ("player", "session", "time") for n in options.names_for(role)]
+    expected += [*(name for names in labels for name in names), *(features or ())]
+    tables, files = [], []
+    empty: list[NoRows] = []
     with connect() as connection:
-        expected = [name for role in _ROLES for name in options.names_for(role)]
-        tables = (Table(connection, path, [*expected, *(features or ())]) for path in paths)
-        files = [_read_file(table, options, features, need_label) for table in tables]
-    names = tuple(features or _shared_features(files))
-    for patterns, option in ((options.ignore, "--ignore"), (options.events, "--events")):
-        for pattern in () if features else patterns:
-            if not any(columns.matches(name, [pattern]) for f in files for name in f.header):
-                raise InputError(f"{option} {pattern!r} matches no column; check its spelling")
-
-    parts: dict[tuple[str, str], list[tuple[Path, Session]]] = defaultdict(list)
-    files_of: Counter[str] = Counter()
-    for file in files:
-        for part in _parts(file, names, options):
-            files_of[part.player] += 1
-            # With no session column, each of a player's files is a session.
-            parts[part.player, part.name or str(files_of[part.player])].append((file.path, part))
-    if not parts:
-        games = sorted({game for file in files for game in _games(file)})
+        opener = Opener(connection, expected)
+        for path in paths:
+            with _set_aside(empty):
+                tables += [Table(path, source) for source in opener.open(path)]
+        if not tables:
+            raise empty[0]
+        found = layouts(tables, options, labels, features, need_label)
+        widths = [len(layout.candidates) for layout in found]
+        rows = [table.rows for table in tables]
+        limits.check_rows(sum(rows), round(np.average(widths, weights=np.maximum(rows, 1))))
+        for layout in found:
+            if features is None or layout.candidates or (observers and any(layout.labels)):
+                with _set_aside(empty):
+                    files.append(_read(connection, layout, options, features, bool(observers)))
+    if empty and not files:
+        raise empty[0]
+    for error in empty:
+        log.warning("%s, and is left out", str(error).rpartition(";")[0])
+    if files and not any(len(file.read.places) for file in files):
+        games = sorted({game for table in tables for game in table.passed_over})
         raise InputError(f"no rows are of the game {options.game!r}; choose from {games}")
-    sessions = [_join(name, parts[player, name]) for player, name in sorted(parts)]
-    left_out = {name: why for file in files for name, why in file.left_out.items()}
-    clean = any(columns.find(file.header, ["[control]time_index"]) for file in files)
-    return Log(tuple(sessions), names, files[0].roles, left_out, clean)
 
+    left_out = {name: why for layout in found for name, why in layout.left_out.items()}
+    names = tuple(features or _numeric_columns(files, left_out))
+    held = [_held_by(file, names) for file in files]
+    _check_given(names, set().union(*held), modalities, tables[0])
+    streams = _streams(files, held, names)
+    states: dict[str, int] | None = {} if observers else None
+    parts = [
+        part
+        for file, its, stream in zip(files, held, streams, strict=True)
+        for part in _parts(file, its, stream, options, states)
+    ]
+    sessions = join(parts, len(names), None if states is None else list(states))
 
-def _missing(table: Table | _File, name: str, fix: str) -> InputError:
-    close = difflib.get_close_matches(name, table.header, n=1)
-    listed = ", ".join(map(repr, table.header[:8])) + (", ..." if len(table.header) > 8 else "")
-    seen = f"the closest is {close[0]!r}" if close else f"its columns are {listed}"
-    return InputError(f"{table.path} has no column {name!r} ({seen}); {fix}")
-
-
-def _find_roles(table: Table, options: LogOptions, need_label: bool) -> dict[str, str]:
-    needed = {
-        "player": True,
-        "session": options.session is not None,
-        "time": options.rate is None,
-        "label": need_label,
-    }
-    roles = {}
-    for role in _ROLES:
-        if column := columns.find(table.header, options.names_for(role)):
+    roles = {role: column for layout in found[::-1] for role, column in layout.roles.items()}
+    for index, role in enumerate(["label", "second label"][: len(labels)]):
+        if column := next(filter(None, (file.labels[index] for file in files)), None):
             roles[role] = column
-        elif needed[role]:
-            also = ", or give the rows a second with --rate" if role == "time" else ""
-            fix = f"name the {role} column with --{role}{also}"
-            raise _missing(table, options.names_for(role)[0], fix)
-    if len(set(roles.values())) < len(roles):
-        raise InputError(f"{table.path}: one column has two roles in {roles}; give each its own")
-    if game := columns.find(table.header, ["[control]game", *(["game"] if options.game else [])]):
-        roles["game"] = game
-    return roles
+    marked = {columns.key(name) for table in tables for name in table.events}
+    return Log(
+        tuple(sessions),
+        names,
+        roles,
+        left_out,
+        any(again.is_clean_data(table.header) for table in tables),
+        tuple(name for name in names if columns.key(name) in marked),
+        tuple(dict.fromkeys(tuple(names[i] for i in stream) for stream in streams if stream)),
+    )
 
 
-def _read_file(
-    table: Table, options: LogOptions, features: Sequence[str] | None, need_label: bool
+@contextmanager
+def _set_aside(empty: list[NoRows]) -> Iterator[None]:
+    try:
+        yield
+    except NoRows as error:
+        empty.append(error)
+
+
+def _read(
+    connection: duckdb.DuckDBPyConnection,
+    layout: Layout,
+    options: LogOptions,
+    features: Sequence[str] | None,
+    observed: bool,
 ) -> _File:
-    roles = _find_roles(table, options, need_label)
-    left_out = {}
-    if features is None:
-        others = [name for name in table.header if name not in roles.values()]
-        reasons = {n: columns.why_not_a_feature(n, roles.get("label"), options) for n in others}
-        left_out = {name: why for name, why in reasons.items() if why}
-        wanted = [name for name in others if name not in left_out]
-    else:
-        roles.pop("label", None)
-        wanted = [_feature(table, name) for name in features]
-    if len(wanted) > MAX_FEATURES:
-        raise InputError(
-            f"{table.path} has {len(wanted)} features and the limit is {MAX_FEATURES}; "
-            "leave some out with --ignore"
-        )
-    ids = [roles[role] for role in ("player", "session", "game") if role in roles]
-    measured = [roles[role] for role in ("time", "label") if role in roles]
-    needed, optional = (measured + wanted, []) if features else (measured, wanted)
-    read = table.read(ids, needed, optional, roles.get("time"))
-    left_out |= dict.fromkeys(read.text, "text")
-    return _File(table.path, table.header, roles, read, left_out)
+    roles = layout.roles
+    labels: list[str | None] = layout.labels if features is None or observed else [None]
+    texts = [roles[role] for role in ("player", "session", "game") if role in roles]
+    exact = [roles["validity"]] if "validity" in roles else []
+    (texts if observed else exact).extend(filter(None, labels))
+    game = again.game_key(options.game or "")
+    only = (roles["game"], lambda name: again.game_key(name) == game) if "game" in roles else None
+    wanted = Wanted(texts, roles.get("time"), exact, layout.candidates, only if game else None)
+    file = _File(layout, layout.table.read(connection, wanted), labels)
+    if not game and len(games := file.ids("game")[0]) > 1:
+        raise InputError(f"{file.name} holds the games {games}; choose one with --game")
+    for name, complaint in file.read.complaints.items():
+        if features is not None:
+            raise InputError(complaint)
+        if not _is_text(file, name):
+            raise InputError(f"{complaint}, or name the column in --ignore")
+    return file
 
 
-def _feature(table: Table | _File, name: str) -> str:
-    if column := columns.find(table.header, [name]):
-        return column
-    raise _missing(table, name, "every file needs each of the model's features")
+def _is_text(file: _File, name: str) -> bool:
+    """Whether a column holds words as a rule. A few players' words never cost the others theirs."""
+    words = file.read.unreadable[name]
+    numbers = np.isfinite(file.read.features[:, file.layout.candidates.index(name)])
+    players = file.ids("player")[1]
+    wordy, numeric = (np.bincount(players, rows) > 0 for rows in (words, numbers))
+    return bool(numbers.sum() <= words.sum() and (numeric & ~wordy).sum() <= wordy.sum())
 
 
-def _shared_features(files: Sequence[_File]) -> list[str]:
-    """Every numeric column, in the first file's order and spelling."""
+def _numeric_columns(files: Sequence[_File], left_out: dict[str, str]) -> list[str]:
+    """Every column with a number in it, in the order and spelling of the first file that has it."""
     names: list[str] = []
     for file in files:
-        known = list(names)
-        for name, values in file.columns.numbers.items():
-            if name in file.roles.values() or columns.find(known, [name]):
-                continue
-            if np.isfinite(values).any():
-                names.append(name)
-            else:
-                file.left_out[name] = "empty"
-    for file in files:
-        for name in names:
-            column = columns.find(file.header, [name])
-            if column is None:
-                raise _missing(file, name, "other files have it, so add it or name it in --ignore")
-            if column in file.columns.text:
-                raise InputError(file.columns.text[column])
-            file.left_out.pop(column, None)
+        candidates = file.layout.candidates
+        known = set(columns.find_each(candidates, names))
+        if len(known - {None}) < len(candidates):
+            filled = np.isfinite(file.read.features[:1024]).any(axis=0)
+            if not filled.all():
+                filled = np.isfinite(file.read.features).any(axis=0)
+            for name, has_numbers in zip(candidates, np.atleast_1d(filled), strict=True):
+                if name in file.read.complaints:
+                    left_out[name] = "text"
+                elif name not in known and has_numbers:
+                    names.append(name)
+                elif name not in known:
+                    left_out.setdefault(name, "empty")
+    for column in filter(None, columns.find_each(list(left_out), names)):
+        del left_out[column]
     if not names:
-        raise InputError(f"{files[0].path} has no numeric column to learn from; log game values")
+        raise InputError(
+            f"{files[0].name} has no numeric column to learn from; give the logs of game values too"
+        )
+    if len(names) > limits.MAX_FEATURES:
+        raise InputError(
+            f"the files have {len(names)} features and the limit is {limits.MAX_FEATURES}; "
+            "leave some out with --ignore"
+        )
     return names
 
 
-def _games(file: _File) -> list[str]:
-    return file.columns.ids[file.roles["game"]][0] if "game" in file.roles else []
+def _held_by(file: _File, names: Sequence[str]) -> dict[int, int]:
+    """The features that a file holds, and where among its columns."""
+    found = columns.find_each(file.layout.candidates, names)
+    for column, complaint in file.read.complaints.items():
+        if column in found:
+            raise InputError(complaint)
+    place = {name: index for index, name in enumerate(file.layout.candidates)}
+    return {feature: place[column] for feature, column in enumerate(found) if column}
 
 
-def _rows_by_session(file: _File, options: LogOptions) -> Iterator[tuple[str, str, Ints]]:
-    ids, roles = file.columns.ids, file.roles
-    players, player_of = ids[roles["player"]]
-    sessions, session_of = ids.get(roles.get("session", ""), ([""], np.zeros_like(player_of)))
+def _streams(
+    files: Sequence[_File], held: Sequence[dict[int, int]], names: Sequence[str]
+) -> list[tuple[int, ...]]:
+    """For each file, the features of its stream. Files that share a feature are one stream."""
+    kinds = {frozenset(its): file for its, file in zip(held[::-1], files[::-1], strict=True)}
+    streams: dict[frozenset[int], _File] = {}
+    for kind in sorted(filter(None, kinds), key=len, reverse=True):
+        file, sharing = kinds[kind], [stream for stream in streams if stream & kind]
+        for stream in sharing:
+            other = streams.pop(stream)
+            if not kind <= stream and not (
+                file.ids("session")[0][0] and other.ids("session")[0][0]
+            ):
+                raise InputError(
+                    f"{file.name} and {other.name} both have {names[min(stream & kind)]!r}, but "
+                    f"only the first has {names[min(kind - stream)]!r}; if they are streams that "
+                    "run side by side, rename or --ignore what they share, and if not, give them "
+                    "the same columns"
+                )
+        streams[kind.union(*sharing)] = file
+    whole = {kind: next((s for s in streams if s & kind), kind) for kind in kinds}
+    for kind, file in kinds.items():
+        if lacking := ", ".join(repr(names[index]) for index in sorted(whole[kind] - kind)):
+            log.warning("%s has no column %s; read as missing", file.name, lacking)
+    return [tuple(sorted(whole[frozenset(its)])) for its in held]
+
+
+def _check_given(
+    names: Sequence[str], given: set[int], modalities: Sequence[Sequence[str]], first: Table
+) -> None:
+    absent = [name for feature, name in enumerate(names) if feature not in given]
+    excused = {name for group in modalities if set(group) <= set(absent) for name in group}
+    for name in absent:
+        if name not in excused or not given:
+            raise missing(first, name, "the files need each of the model's features")
+
+
+def _sessions_of(file: _File) -> Iterator[tuple[str, str, clocks.Rows]]:
+    (players, player_of), (sessions, session_of) = file.ids("player"), file.ids("session")
     rows = np.arange(len(player_of))
-    games = _games(file)
-    if options.game and games:
-        chosen = [columns.key(game) == columns.key(options.game) for game in games]
-        rows = rows[np.array(chosen)[ids[roles["game"]][1]]]
-    elif len(games) > 1:
-        raise InputError(f"{file.path} holds the games {games}; choose one with --game")
-    group = player_of[rows] * len(sessions) + session_of[rows]
+    if validity := file.layout.roles.get("validity"):
+        rows = rows[file.read.exact[validity] != 0]
+    group = player_of[rows].astype(np.int64) * len(sessions) + session_of[rows]
     order = np.argsort(group, kind="stable")
     for part in np.split(rows[order], np.flatnonzero(np.diff(group[order])) + 1):
         if len(part):
             player, session = players[player_of[part[0]]], sessions[session_of[part[0]]]
             if not player or (not session and len(sessions) > 1):
-                role = "session" if player else "player"
                 raise InputError(
-                    f"{file.path}: data row {part[0] + 1} has no {role}; fill it in, or delete it"
+                    f"{file.name}: data row {file.read.places[part[0]]} has no "
+                    f"{'session' if player else 'player'}; fill it in, or delete it"
                 )
-            yield player, session, part
+            together = part[-1] - part[0] < len(part)  # then its rows need no copy
+            yield player, session, slice(part[0], part[-1] + 1) if together else part
 
 
-def _parts(file: _File, features: Sequence[str], options: LogOptions) -> Iterator[Session]:
-    numbers, roles = file.columns.numbers, file.roles
-    groups = list(_rows_by_session(file, options))
-    with np.errstate(over="ignore"):
-        values = np.array([numbers[_feature(file, name)] for name in features], np.float32)
-    labels = numbers[roles["label"]] if "label" in roles else np.full(values.shape[1], np.nan)
-    times = _seconds(file, [rows for *_, rows in groups], options) if "time" in roles else None
-    for player, session, rows in groups:
-        clock = times[rows] if times is not None else np.arange(len(rows)) / (options.rate or 1)
-        yield Session(player, session, clock, values.take(rows, axis=1).T.copy(), labels[rows])
+def _labels(file: _File, states: dict[str, int] | None) -> Floats:
+    labels = np.full((len(file.read.places), len(file.labels)), np.nan)
+    for index, column in enumerate(file.labels):
+        if column and states is None:
+            labels[:, index] = file.read.exact[column]
+        elif column and states is not None:
+            texts, rows = file.read.texts[column]
+            words = map(cells.observation, texts)
+            codes = [states.setdefault(word, len(states)) if word else np.nan for word in words]
+            labels[:, index] = np.array(codes)[rows]
+    return labels
 
 
-def _seconds(file: _File, sessions: Sequence[Ints], options: LogOptions) -> Floats:
-    column = file.roles["time"]
-    times = file.columns.numbers[column]
+def _values(file: _File, held: dict[int, int], stream: tuple[int, ...]) -> Floats:
+    """[rows, len(stream)]"""
+    values, places = file.read.features, list(held.values())
+    if len(held) < len(stream):
+        wider = np.full((len(values), len(stream)), np.nan, np.float32)
+        wider[:, np.searchsorted(stream, list(held))] = values[:, places]
+        return wider
+    if places != list(range(len(places))):
+        for start in range(0, len(values), 4096):  # in place, as there may be no room for a copy
+            values[start : start + 4096, : len(places)] = values[start : start + 4096, places]
+    return values[:, : len(places)]
+
+
+def _parts(
+    file: _File,
+    held: dict[int, int],
+    stream: tuple[int, ...],
+    options: LogOptions,
+    states: dict[str, int] | None,
+) -> Iterator[Part]:
+    labelled = tuple(index for index, column in enumerate(file.labels) if column)
+    sessions = list(_sessions_of(file))
+    if sessions and not (stream or labelled):
+        log.warning("%s has neither features nor labels, and is left out", file.name)
+    if not sessions or not (stream or labelled):
+        return
+    labels, values = _labels(file, states), _values(file, held, stream)
+    times = _seconds(file, [rows for *_, rows in sessions], options, regular=bool(stream))
+    from_start = "validity" in file.layout.roles
+    for player, session, rows in sessions:
+        own = labels[rows]
+        clock = times[rows] if times is not None else np.arange(len(own)) / (options.rate or 1)
+        yield Part(
+            file.name,
+            player,
+            session,
+            stream,
+            (*held,),
+            labelled,
+            clock,
+            values[rows],
+            own,
+            from_start,
+        )
+
+
+def _seconds(
+    file: _File, sessions: Sequence[clocks.Rows], options: LogOptions, regular: bool
+) -> Floats | None:
+    if not (column := file.layout.roles.get("time")):
+        return None
+    times = file.read.exact[column]
     for rows in sessions:
         if not (good := np.isfinite(times[rows])).all():
             raise InputError(
-                f"{file.path}: data row {rows[good.argmin()] + 1} has no time in column "
-                f"{column!r}; fill it in, or delete the row"
+                f"{file.name}: data row {file.read.places[rows][good.argmin()]} has no time in "
+                f"column {column!r}; fill it in, or delete the row"
             )
-    if file.columns.dated and np.nanmax(times) < TIME_UNITS["days"]:
-        for rows in sessions:  # a time of day goes back to zero at midnight
-            times[rows] = np.unwrap(times[rows], period=TIME_UNITS["days"])
-    if file.columns.dated or not sessions:
-        return times
-    if options.time_unit:
-        return times * TIME_UNITS[options.time_unit]
-    longest = np.unique(times[max(sessions, key=len)])
-    for unit in ("ms", "us", "ns"):  # Unix time tells its unit by its size
-        if 1e9 < longest[0] * TIME_UNITS[unit] < 1e10:
-            return times * TIME_UNITS[unit]
-    step = float(np.median(np.diff(longest))) if len(longest) > 1 else 1.0
-    if step < 2e-4 or step >= 16 or (step >= 1 and step * len(longest) > 4 * 3600):
-        raise InputError(
-            f"{file.path}: column {column!r} steps by {step:g} over {len(longest)} rows, so it may "
-            f"not be in seconds; give its unit with --time-unit ({', '.join(TIME_UNITS)})"
-        )
-    return times
-
-
-def _join(name: str, parts: Sequence[tuple[Path, Session]]) -> Session:
-    """One session from its parts: sorted, and with each repeated row kept once."""
-    path, first = parts[0]
-    times = np.concatenate([part.times for _, part in parts])
-    rows = np.concatenate([part.rows for _, part in parts])
-    labels = np.concatenate([part.labels for _, part in parts])
-    if (np.diff(times) < 0).any():
-        # Equal rows in a row are frames that a coarse clock can't tell apart, not copies.
-        content = np.column_stack([times, rows])
-        records = content.view(f"V{content[0].nbytes}").ravel()
-        run = np.cumsum(np.append(True, records[1:] != records[:-1]))
-        _, first_seen, same_as = np.unique(records, return_index=True, return_inverse=True)
-        keep = np.flatnonzero(run == run[first_seen[same_as]])
-        if _clock_restarts(times[keep]):
-            raise InputError(
-                f"{path}: the time of player {first.player!r} starts again within one session; "
-                "tell the sessions apart with a session column (--session), or with a file each"
-            )
-        keep = keep[np.argsort(times[keep], kind="stable")]
-        times, rows, labels = times[keep], rows[keep], labels[keep]
-    if times[-1] - times[0] > 1e9:
-        raise InputError(
-            f"{path}: a session of player {first.player!r} runs from {times[0]:g} to "
-            f"{times[-1]:g} s; correct the time that is out of place"
-        )
-    return Session(first.player, name, times, rows, labels)
-
-
-def _clock_restarts(times: Floats) -> bool:
-    """Whether two long stretches of rows cover the same time. Shuffled rows have none."""
-    runs = [run for run in np.split(times, np.flatnonzero(np.diff(times) < 0) + 1) if len(run) > 11]
-    return any(
-        min(((x >= y[0]) & (x <= y[-1])).sum() for x, y in ((a, b), (b, a))) > 11
-        for a, b in pairwise(runs)
-    )
+    if file.read.dated:
+        return clocks.past_midnight(times, sessions)
+    unit = "ms" if "validity" in file.layout.roles else columns.unit_in(column) or options.time_unit
+    if not unit:
+        longest = max((times[rows] for rows in sessions), key=len)
+        unit = clocks.unit_of(longest, regular, f"{file.name}: column {column!r}")
+    return times * TIME_UNITS[unit]

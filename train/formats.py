@@ -1,0 +1,303 @@
+"""Each file format as a header and batches of Arrow columns."""
+
+from __future__ import annotations
+
+import csv
+import glob
+import io
+import json
+import logging
+import re
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from ..edge.errors import InputError
+from . import limits
+from .columns import key
+from .datasets import JSON_LINES, PARQUET, WORKBOOKS
+
+log = logging.getLogger(__name__)
+
+_TITLE_ROWS = 50  # how far down the header may be
+_BLOCK_BYTES = 1 << 22
+_BATCH_ROWS = 1 << 14
+
+
+class NoRows(InputError):
+    """What a crash at the start of a session leaves. Among other files, it is no error."""
+
+
+@contextmanager
+def reading(name: object) -> Iterator[None]:
+    try:
+        yield
+    except (duckdb.Error, pa.ArrowException, csv.Error, UnicodeError, OSError) as error:
+        if isinstance(error, MemoryError | FileNotFoundError | PermissionError):
+            raise
+        cause = str(error).splitlines()[0]
+        if re.search("unicode|utf-?8", str(error), re.IGNORECASE):
+            cause = "it is not UTF-8 text"
+        raise InputError(
+            f"{name} can't be read ({cause}); mend it, or save it as UTF-8 CSV"
+        ) from error
+
+
+class Source:
+    """One table of a file."""
+
+    def __init__(self, name: str, names: list[str], rows: int) -> None:
+        if not any(column.strip() for column in names):
+            raise NoRows(f"{name} is empty; export the log again")
+        self.name, self.names = name, names
+        self.rows = rows  # about; blank lines may count
+
+    def batches(self, columns: Sequence[int]) -> Iterator[pa.RecordBatch]:
+        raise NotImplementedError
+
+    def distrust_open_row(self, ids: Sequence[int]) -> None:
+        """If these columns show one session, take a last row with no line end to be torn."""
+
+
+class _Loaded(Source):
+    def __init__(self, name: str, table: pa.Table) -> None:
+        super().__init__(name, table.column_names, len(table))
+        self._table = table
+
+    def batches(self, columns: Sequence[int]) -> Iterator[pa.RecordBatch]:
+        table, self._table = self._table.select(columns), None
+        yield from table.combine_chunks().to_batches(_BATCH_ROWS)
+
+
+def _flat(table: pa.Table) -> pa.Table:
+    """{"position": {"x": 1}} has the column position.x."""
+    while any(pa.types.is_struct(kind) for kind in table.schema.types):
+        table = table.flatten()
+    return table
+
+
+class _Parquet(Source):
+    def __init__(self, path: Path) -> None:
+        import pyarrow.parquet
+
+        self._open = partial(pyarrow.parquet.ParquetFile, path, pre_buffer=False)
+        with self._open() as file:
+            names = _flat(file.schema_arrow.empty_table()).column_names
+            super().__init__(str(path), names, file.metadata.num_rows)
+
+    def batches(self, columns: Sequence[int]) -> Iterator[pa.RecordBatch]:
+        names = [self.names[index] for index in columns]
+        with self._open() as file:
+            for batch in file.iter_batches(_BATCH_ROWS, columns=names):
+                yield from _flat(pa.table(batch)).select(names).to_batches()
+
+
+class _Lines:
+    """A text file, perhaps compressed, whose last line a crash may have torn."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._torn = path, False
+        self.count, self.size, self.open_line = 0, 0, b""
+        with pa.input_stream(path) as stream:
+            while block := stream.read(1 << 20):
+                self.size += len(block)
+                end = ord("\n" if b"\n" in block else "\r")
+                self.count += int(np.count_nonzero(np.frombuffer(block, np.uint8) == end))
+                if start := block.rfind(end) + 1:
+                    self.open_line = b""
+                self.open_line += block[start:]
+                limits.check_rows(self.count - _TITLE_ROWS)
+                if len(self.open_line) > _BLOCK_BYTES // 2:
+                    raise InputError(f"{path} has a line of over 2 MB; write a line for each row")
+
+    def drop_open_line(self) -> None:
+        if self.open_line.strip() and not self._torn:
+            log.warning("%s: the last row may be cut short, and is left out", self._path)
+            self._torn = True
+
+    def stream(self) -> pa.NativeFile:
+        stream = pa.input_stream(self._path)
+        if not self._torn:
+            return stream
+        size = self.size - len(self.open_line)
+        return (
+            stream.get_stream(0, size) if stream.seekable() else pa.BufferReader(stream.read(size))
+        )
+
+
+class _Csv(Source):
+    def __init__(self, path: Path, opener: Opener) -> None:
+        self._lines = _Lines(path)
+        with io.TextIOWrapper(self._lines.stream(), "utf-8-sig", "replace", "") as text:
+            lines = list(islice(text, _TITLE_ROWS))
+        if sum(bool(line.strip()) for line in lines) < 2:
+            cause = "has a header and no rows" if "".join(lines).strip() else "is empty"
+            raise NoRows(f"{path} {cause}; export the log again")
+        if "\ufffd" in "".join(lines[:-1]) and "\0" in lines[0]:
+            raise UnicodeError("UTF-8")
+        self._separator = opener.separator(path, lines[0])
+        reader = csv.reader(lines, delimiter=self._separator)
+        top = [(row, reader.line_num) for row in reader]
+        index = opener.header_row([row for row, _ in top])
+        names, self._skip = top[index]
+        if "\ufffd" in "".join(names):
+            raise UnicodeError("UTF-8")
+        if index == 0:
+            opener.separators[lines[0]] = self._separator
+        super().__init__(str(path), names, self._lines.count + 1 - self._skip)
+
+        # Either the header or the rows may end in separators that the other lacks.
+        self._first = next((row for row, _ in top[index + 1 :] if "".join(row).strip()), names)
+        shared = min(len(names), len(self._first))
+        ragged = "".join([*names[shared:], *self._first[shared:]]).strip()
+        self._width = len(names if ragged else self._first)
+        last = self._lines.open_line.decode(errors="replace")
+        self._last = next(csv.reader([last], delimiter=self._separator), [])
+        if len(self._last) < self._width or re.search("[\ufffd\0]", last):
+            self._lines.drop_open_line()
+
+    def distrust_open_row(self, ids: Sequence[int]) -> None:
+        if all(self._last[i : i + 1] == self._first[i : i + 1] for i in ids):
+            self._lines.drop_open_line()
+
+    def batches(self, columns: Sequence[int]) -> Iterator[pa.RecordBatch]:
+        misfits: list[Any] = []
+
+        def misfit(row: Any) -> str:
+            if not row.text.replace(self._separator, "").strip() or row.text.startswith("#"):
+                return "skip"
+            misfits.append(row)
+            return "error"
+
+        names = [f"c{index}" for index in range(self._width)]
+        try:
+            with self._lines.stream() as stream:
+                yield from pyarrow.csv.open_csv(
+                    stream,
+                    pyarrow.csv.ReadOptions(
+                        use_threads=False,
+                        block_size=_BLOCK_BYTES,
+                        skip_rows=self._skip - 1,
+                        skip_rows_after_names=1,
+                        column_names=names,
+                    ),
+                    pyarrow.csv.ParseOptions(
+                        delimiter=self._separator,
+                        newlines_in_values=True,
+                        invalid_row_handler=misfit,
+                    ),
+                    pyarrow.csv.ConvertOptions(
+                        column_types=dict.fromkeys(names, pa.string()),
+                        include_columns=[names[index] for index in columns],
+                        null_values=[""],
+                        strings_can_be_null=True,
+                    ),
+                )
+        except pa.ArrowInvalid:
+            if not misfits:
+                raise
+            row = misfits[0]
+            amount = "fewer" if row.actual_columns < self._width else "more"
+            raise InputError(
+                f"{self.name}: data row {row.number - self._skip} has {amount} cells than the "
+                "header; mend it, and put quotes round any value that holds the separator"
+            ) from None
+
+
+def _json_lines(path: Path) -> Source:
+    import pyarrow.json
+
+    lines = _Lines(path)
+    try:
+        json.loads(lines.open_line)
+    except ValueError:
+        lines.drop_open_line()
+    with lines.stream() as stream:
+        top = stream.read(_BLOCK_BYTES).strip().partition(b"\n")[0]
+    if not top:
+        raise NoRows(f"{path} is empty; export the log again")
+    limits.check_rows(lines.count, top.count(b'":'))
+    with lines.stream() as stream:
+        table = pyarrow.json.read_json(stream, pyarrow.json.ReadOptions(block_size=_BLOCK_BYTES))
+    return _Loaded(str(path), _flat(table))
+
+
+def _cell_text(value: object) -> str | None:
+    if isinstance(value, timedelta):
+        value = value.total_seconds()
+    return repr(value).removesuffix(".0") if isinstance(value, float) else str(value) or None
+
+
+def _sheets(path: Path, opener: Opener) -> list[Source]:
+    """Every sheet that has a column of ours. If none has, the first, to complain about."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with CalamineWorkbook.from_path(path) as book:
+            sheets = {name: book.get_sheet_by_name(name).to_python() for name in book.sheet_names}
+    except CalamineError as error:
+        raise OSError(error) from error
+    found: list[Source] = []
+    for sheet, rows in sheets.items():
+        if len(rows) > 1:
+            top = [[_cell_text(cell) or "" for cell in row] for row in rows[:_TITLE_ROWS]]
+            index = opener.header_row(top)
+            body = rows[index + 1 :]
+            cells = [[_cell_text(row[i]) for row in body] for i in range(len(top[index]))]
+            table = pa.table([pa.array(column, pa.string()) for column in cells], top[index])
+            found.append(_Loaded(f"{path} (sheet {sheet!r})", table))
+    if not found:
+        raise NoRows(f"{path} is empty; export the log again")
+    ours = [source for source in found if opener.known(source.names) > 1] or found[:1]
+    for source in found:
+        if source not in ours:
+            log.info("%s is no log, and is left out", source.name)
+    return ours
+
+
+class Opener:
+    """Opens the files of one log. A header is the row that holds the most `expected` names."""
+
+    def __init__(self, connection: duckdb.DuckDBPyConnection, expected: Collection[str]) -> None:
+        self._connection, self._expected = connection, set(map(key, expected))
+        self.separators: dict[str, str] = {}  # by header line: a folder's files share theirs
+
+    def open(self, path: Path) -> list[Source]:
+        name = path.name.lower().removesuffix(".gz")
+        with reading(path):
+            if name.endswith(WORKBOOKS):
+                return _sheets(path, self)
+            if name.endswith((*JSON_LINES, ".json")):
+                return [_json_lines(path)]
+            return [_Parquet(path) if name.endswith(PARQUET) else _Csv(path, self)]
+
+    def known(self, names: Sequence[str]) -> int:
+        return len(self._expected.intersection(map(key, names)))
+
+    def header_row(self, rows: Sequence[Sequence[str]]) -> int:
+        ranks = [(self.known(row), sum(bool(cell.strip()) for cell in row)) for row in rows]
+        return ranks.index(max(ranks))
+
+    def separator(self, path: Path, first_line: str) -> str:
+        if first_line in self.separators:
+            return self.separators[first_line]
+        if max(map(first_line.count, ",;\t|")) > limits.MAX_COLUMNS:
+            raise InputError(
+                f"{path} has more columns than the limit of {limits.MAX_COLUMNS:,}; "
+                f"export at most {limits.MAX_FEATURES:,} features"
+            )
+        ((separator,),) = self._connection.execute(
+            "SELECT Delimiter FROM sniff_csv(?, header=false, null_padding=true, "
+            "strict_mode=false, ignore_errors=true, comment='', all_varchar=true, sample_size=128)",
+            [glob.escape(str(path.absolute()))],
+        ).fetchall()
+        return str(separator)
