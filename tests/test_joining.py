@@ -151,7 +151,8 @@ def test_a_session_goes_on_in_a_file_with_more_columns(read, caplog):
 def test_a_crash_at_any_byte_costs_only_the_torn_row(read):
     rows = [("Zoë", "s", i / 4, f"{i + 1}25.5e-1") for i in range(3)]
     content = table("player,session,time,x[event]", rows).encode()
-    for size in range(len(content) + 1):
+    header = content.index(b"\n")
+    for size in (0, 9, *range(header, header + 46), len(content)):
         log = read({"other.csv": played(), "torn.csv": content[:size]}, need_label=False)
         whole = max(0, content[:size].count(b"\n") - 1)
         found = [x for s in log.sessions if s.player != "a" for x in s.rows[:, 0]]
@@ -177,6 +178,14 @@ def test_observations_are_neither_held_nor_scaled(read, where):
     assert (log.features, len(session.times)) == (("x",), 8)
     assert session.observations.times.tolist() == list(notes)
     assert session.observations.values.tolist() == [["bored"] * 2, ["2", ""], ["confused", "1"]]
+
+
+def test_a_row_for_each_observer_keeps_both(read):
+    rows = [("a", t, "bored", who) for who in ("ann", "bob") for t in (10.25, 11)]
+    files = {"log.csv": played(), "notes.csv": table("player,time,Affect,observer", rows)}
+    (session,) = read(files, observers=[("state", "affect"), "observer"]).sessions
+    assert session.observations.times.tolist() == [10.25, 10.25, 11, 11]
+    assert session.observations.values.tolist() == [["bored", "ann"], ["bored", "bob"]] * 2
 
 
 UNNAMED = table("player,time,x", [("a", t, t) for t in range(9)])

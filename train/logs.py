@@ -49,15 +49,16 @@ def read_log(
     features: Sequence[str] | None = None,
     need_label: bool = True,
     *,
-    observers: Sequence[str] = (),
+    observers: Sequence[str | tuple[str, ...]] = (),
     modalities: Sequence[Sequence[str]] = (),
 ) -> Log:
     """Read `features`, or else every column that can be one.
 
-    `observers` are label columns to read as timed observations, in place of a trace. Each of
-    `modalities` is a group of `features` that the files may lack as a whole.
+    `observers` are label columns to read as timed observations, in place of a trace; a tuple
+    holds the names that one may have. Each of `modalities` is a group of `features` that the files
+    may lack as a whole.
     """
-    labels: list[tuple[str, ...]] = [(name,) for name in observers]
+    labels = [(names,) if isinstance(names, str) else names for names in observers]
     labels = labels or [options.names_for("label")]
     expected = [n for role in ("player", "session", "time") for n in options.names_for(role)]
     expected += [*(name for names in labels for name in names), *(features or ())]
