@@ -41,6 +41,11 @@ def _choice(*names: str) -> Parse:
     return parse
 
 
+def _lower(value: Any) -> str:
+    """A pruner may be a user's own, so it is checked when it is about to be used."""
+    return str(value).lower()
+
+
 def _list(item: Parse, split: bool = True) -> Parse:
     def parse(value: Any) -> tuple[Any, ...]:
         if isinstance(value, str) and split:
@@ -56,7 +61,6 @@ def _option(step: str, parse: Parse, metavar: str, about: str, default: Any = No
     )
 
 
-_PRUNERS = ("none", "cp-g", "cp-l", "np-in", "cp-vr", "bp-vr", "np-vr")
 _UNITS = _number(1, defaults.MAX_UNITS, int)
 
 
@@ -94,7 +98,7 @@ class Config:
         "train", _number(0, 600), "SECONDS", "how late the trace is", defaults.LABEL_DELAY_SECONDS
     )
 
-    pruner: str = _option("prune", _choice(*_PRUNERS), "NAME", ", ".join(_PRUNERS), defaults.PRUNER)
+    pruner: str = _option("prune", _lower, "NAME", ", ".join(defaults.PRUNERS), defaults.PRUNER)
     sparsity: float | None = _option(
         "prune", _number(0, 0.9999), "SHARE", "of weights to remove; else chosen for you"
     )
@@ -102,8 +106,11 @@ class Config:
         "prune",
         _number(-1e3, 1e3),
         "LAMBDA",
-        "in the score of cp-vr and bp-vr",
+        "how much cp-vr, bp-vr and np-vr heed differences between players",
         defaults.VARIANCE_WEIGHT,
+    )
+    score_form: str = _option(
+        "prune", _choice(*defaults.SCORE_FORMS), "NAME", "squares or absolute", "squares"
     )
     max_ccc_drop: float | None = _option(
         "prune", _number(-2, 2), "CCC", "the most that pruning may cost on validation players"

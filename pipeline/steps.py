@@ -20,6 +20,8 @@ from ..train import baselines, datasets, defaults
 from ..train.choose import Budget, choose
 from ..train.data import Data, prepare
 from ..train.logs import read_log
+from ..train.scores import Variance
+from ..train.user_scores import check_pruner
 from .config import Config
 from .run import HOLDOUT, Run
 
@@ -27,6 +29,7 @@ log = logging.getLogger(__name__)
 
 
 def read(config: Config) -> Data:
+    check_pruner(config.pruner)
     with datasets.locate(config.logs) as paths:
         source = read_log(paths, config.log_options)
     data = prepare(source, config.seed, config.events, config.window, config.label_delay)
@@ -93,7 +96,8 @@ def prune(run: Run, data: Data) -> Run:
 
     config, dense = run.config, run.networks["dense"]
     log.info("pruning %s with %s", dense.shape, config.pruner)
-    cut = pruners.prepare(config.pruner, dense, data, config.seed, config.variance_weight)
+    variance = Variance(config.variance_weight, config.score_form)
+    cut = pruners.prepare(config.pruner, dense, data, config.seed, variance)
 
     def kilobytes(network: Network) -> float:
         return (

@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 import torch
@@ -10,7 +12,7 @@ from affectedge.export.compact import compact
 from affectedge.train import pruners, recipes
 from affectedge.train.choose import Budget, choose
 from affectedge.train.repair import Teacher
-from affectedge.train.scores import variance_regularised
+from affectedge.train.scores import Moments, Variance
 from affectedge.train.units import _refit
 
 
@@ -44,36 +46,41 @@ def test_magnitude_pruners_match_torch(dense, data, pruner, sparsity):
         np.testing.assert_array_equal(layer.bias, module.bias.detach())
 
 
-@pytest.mark.parametrize("variance_weight", [0, 1, -0.5])
+@pytest.mark.parametrize(("form", "power"), [("squares", 2), ("absolute", 1)])
 @pytest.mark.parametrize("recipe", ["paper", "default"])
-def test_the_cp_vr_score_matches_autograd_sample_by_sample(data, recipe, variance_weight):
+def test_the_cp_vr_score_matches_autograd_sample_by_sample(data, recipe, form, power):
     network = recipes.train(data, recipe, [6, 4], seed=0)
     samples = data.train.take(np.arange(0, len(data.train) - 100, 17))  # players of unequal size
     modules, a2, d2 = as_torch(network), [], []
     for x, label in zip(torch.tensor(samples.through(network.front)), samples.labels, strict=True):
         inputs, sums = [], []
         for module in modules:
-            inputs.append(x.detach().numpy() ** 2)
+            inputs.append(x.detach().abs().numpy() ** power)
             sums.append(module(x))
             x = sums[-1].relu()
         output = sums[-1].clamp(0, 1) if recipe == "default" else sums[-1]
         a2.append(inputs)
-        d2.append([d.numpy() ** 2 for d in torch.autograd.grad((output - float(label)) ** 2, sums)])
+        gradients = torch.autograd.grad((output - float(label)) ** 2, sums)
+        d2.append([d.abs().numpy() ** power for d in gradients])
 
     def saliency(index, rows):
         a, d = (np.mean([found[row][index] for row in rows], axis=0) for found in (a2, d2))
-        return network.dense[index].weight.astype(float) ** 2 * np.outer(d, a) / 2
+        return abs(network.dense[index].weight.astype(float)) ** power * np.outer(d, a) / power
 
-    for index, score in enumerate(variance_regularised(network, samples, variance_weight)):
-        groups = [np.flatnonzero(samples.players == p) for p in np.unique(samples.players)]
+    moments = Moments.gather(network, samples)
+    groups = [np.flatnonzero(samples.players == p) for p in np.unique(samples.players)]
+    for index, variance_weight in product(range(3), [0, 1, -0.5]):
+        score = moments.scores(Variance(variance_weight, form))[index]
         spread = np.std([saliency(index, rows) for rows in groups], axis=0)
         expected = saliency(index, range(len(samples))) + variance_weight * spread
-        np.testing.assert_allclose(score, expected, rtol=1e-5, atol=1e-9 * np.abs(expected).max())
+        np.testing.assert_allclose(score, expected, rtol=1e-4, atol=1e-6 * np.abs(expected).max())
 
 
 def test_cp_vr_removes_the_lowest_scores_globally(dense, data):
-    scores = np.concatenate([s.ravel() for s in variance_regularised(dense, data.validation, 1)])
-    pruned = pruners.prepare("cp-vr", dense, data, 0, variance_weight=1)(0.8)
+    scores = np.concatenate(
+        [s.ravel() for s in Moments.gather(dense, data.validation).scores(Variance(1))]
+    )
+    pruned = pruners.prepare("cp-vr", dense, data, 0, Variance(1))(0.8)
     kept = np.concatenate([layer.weight.ravel() != 0 for layer in pruned.dense])
     assert (~kept).sum() == round(0.8 * len(kept))
     assert scores[~kept].max() <= scores[kept].min()

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -5,7 +7,9 @@ from sklearn.linear_model import Ridge
 
 from affectedge.edge.metrics import ccc
 from affectedge.train import baselines, recipes
-from affectedge.train.fit import ccc_loss
+from affectedge.train.backprop import Regression
+from affectedge.train.ensemble import standardised
+from affectedge.train.fit import Stack, ccc_loss, forward, he_layers
 from affectedge.train.scaling import front
 
 
@@ -64,3 +68,64 @@ def test_the_clock_is_a_line_in_time_with_the_labels_variance(data):
     assert abs(np.corrcoef(found, data.train.seconds)[0, 1]) == pytest.approx(1)
     assert (found.mean(), found.std()) == pytest.approx((labels.mean(), labels.std()), rel=1e-5)
     assert ccc(found, labels) > 0
+
+
+def test_skipping_silent_neurons_changes_no_step_of_torchs_adam():
+    rng = np.random.default_rng(0)
+    layers = he_layers([6, 24, 16, 2], rng)
+    layers[:2] = [
+        replace(layer, bias=rng.normal(-0.8, 0.5, len(layer.bias))) for layer in layers[:2]
+    ]
+    x, y = rng.random((30, 4, 6), np.float32), rng.random((30, 4, 2), np.float32)
+    assert 0.2 < np.mean(forward(layers[:1], x[0]).max(axis=0) == 0) < 0.8
+
+    ours, theirs = Regression(layers, 1e-2), Stack(layers, 0)
+    optimiser = torch.optim.Adam([*theirs.weights, *theirs.biases], 1e-2)
+    for step, (inputs, labels) in enumerate(zip(x, y, strict=True)):
+        ours.step(inputs, labels)
+        if step % 4 == 0:
+            ours.sort()
+        optimiser.zero_grad()
+        torch.nn.functional.mse_loss(theirs(inputs), torch.from_numpy(labels)).backward()
+        optimiser.step()
+    probe = rng.normal(0, 3, (200, 6))
+    assert not np.allclose(forward(layers, probe), forward(theirs.layers(), probe), atol=0.1)
+    np.testing.assert_allclose(
+        forward(ours.layers(), probe), forward(theirs.layers(), probe), atol=1e-4
+    )
+
+
+def test_each_sessions_labels_are_given_one_mean_and_variance(data):
+    found = standardised(data.train)
+    assert found.labels.mean() == pytest.approx(data.train.labels.mean(), rel=1e-4)
+    for session in np.unique(found.sessions):
+        before, after = (s.labels[s.sessions == session] for s in (data.train, found))
+        assert np.corrcoef(before, after)[0, 1] == pytest.approx(1, abs=1e-5)
+        wanted = data.train.labels.mean(), data.train.labels.std()
+        assert (after.mean(), after.std()) == pytest.approx(wanted, rel=1e-3)
+
+
+def relabelled(data, rule):
+    inputs = front(data)
+
+    def part(samples):
+        x = samples.through(inputs).reshape(len(samples), 12, -1)
+        return replace(samples, labels=rule(x).astype(np.float32))
+
+    return replace(data, **{name: part(samples) for name, samples in data.parts.items()})
+
+
+def test_the_default_learns_what_window_means_cannot_show(data):
+    rising = relabelled(data, lambda x: 0.5 + (x[:, -1] - x[:, 0]).mean(axis=1))
+    network = recipes.train(rising, "default", [32], seed=0)
+    assert ccc(rising.test.through(network), rising.test.labels) > 0.9
+
+
+def test_boosting_finds_a_bend_that_ridge_cannot(data):
+    feature = np.argmax(data.train.through(front(data))[:, -8:].std(axis=0) < 0.3)
+    middle = np.median(data.train.through(front(data))[:, -8 + feature])
+    bent = relabelled(data, lambda x: np.abs(x[:, -1, feature] - middle))
+    ridge, boosting = (
+        ccc(fit(bent)(bent.test), bent.test.labels) for fit in (baselines.ridge, baselines.boosting)
+    )
+    assert boosting > max(0.9, ridge + 0.05)

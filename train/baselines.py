@@ -1,6 +1,7 @@
-"""What a network has to beat. Both are variance matched, as a CCC loss would make them."""
+"""What a network has to beat. All are variance matched, as a CCC loss would make them."""
 
 from collections.abc import Callable
+from itertools import islice
 
 import numpy as np
 
@@ -13,17 +14,29 @@ from .scaling import front
 Baseline = Callable[[Samples], Floats]  # -> [n]
 
 
-def _matching(fitted: Floats, labels: Floats) -> Callable[[Floats], Floats]:
+def matching(fitted: Floats, labels: Floats) -> Callable[[Floats], Floats]:
+    """The straight line that gives `fitted` the mean and variance of `labels`."""
     gain = labels.std() / fitted.std() if fitted.std() > 1e-12 else 0.0
     centre, level = fitted.mean(), labels.mean()
     return lambda raw: (raw - centre) * gain + level
+
+
+def _best(raw: Callable[[Samples], Floats], train: Samples, validation: Samples) -> Baseline:
+    """Of the models that `raw` evaluates, [models, n], the best on validation players."""
+    matches = [matching(fitted, train.labels) for fitted in raw(train)]
+    scores = [
+        ccc(match(found), validation.labels)
+        for match, found in zip(matches, raw(validation), strict=True)
+    ]
+    best = int(np.argmax(scores))
+    return lambda samples: matches[best](raw(samples)[best])
 
 
 def clock(data: Data) -> Baseline:
     """A straight line in the time since the session began."""
     seconds, labels = data.train.seconds, data.train.labels
     sign = np.sign((seconds - seconds.mean()) @ labels)
-    match = _matching(sign * seconds, labels)
+    match = matching(sign * seconds, labels)
     return lambda samples: match(sign * samples.seconds)
 
 
@@ -39,14 +52,40 @@ def ridge(data: Data) -> Baseline:
     projected = vectors.T @ (y if wide else x.T @ y)
     solved = vectors @ (projected[:, None] / (values[:, None] + penalties))
     weights = x.T @ solved if wide else solved  # [inputs, penalties]
+    return _best(lambda s: s.through(lambda w: inputs(w) @ weights).T, train, data.validation)
 
-    def raw(samples: Samples) -> Floats:
-        return samples.through(lambda windows: inputs(windows) @ weights).T
 
-    matches = [_matching(fitted, train.labels) for fitted in raw(train)]
-    scores = [
-        ccc(match(found), data.validation.labels)
-        for match, found in zip(matches, raw(data.validation), strict=True)
+def boosting(data: Data) -> Baseline:
+    """Gradient-boosted trees on the scaled window. Validation players choose depth and number."""
+    from sklearn.ensemble import HistGradientBoostingRegressor
+
+    inputs = front(data)
+    train = data.train.at_most(min(8192, 2**22 // inputs.outputs))
+    x = train.through(inputs)
+    models = [
+        HistGradientBoostingRegressor(
+            learning_rate=0.05,
+            max_iter=160,
+            max_depth=depth,
+            min_samples_leaf=max(5, len(x) // 100),
+            max_features=0.3,
+            max_bins=63,
+            early_stopping=False,
+            random_state=0,
+        ).fit(x, train.labels)
+        for depth in (2, 4)
     ]
-    best = int(np.argmax(scores))
-    return lambda samples: matches[best](raw(samples)[best])
+
+    def every_twentieth(windows: Floats) -> Floats:
+        scaled = inputs(windows)
+        stages = [islice(model.staged_predict(scaled), 19, None, 20) for model in models]
+        return np.stack([found for model in stages for found in model], axis=1)
+
+    return _best(lambda samples: samples.through(every_twentieth).T, train, data.validation)
+
+
+BASELINES: dict[str, Callable[[Data], Baseline]] = {
+    "clock": clock,
+    "ridge": ridge,
+    "boosting": boosting,
+}

@@ -13,6 +13,24 @@ from .repair import RIDGE, Teacher
 _ROWS, _COLUMNS = BLOCK
 
 
+def discounted(score: Floats, x: Floats) -> Floats:
+    """Each input's scores, times the share of its variance that better inputs leave unexplained.
+
+    The refit recovers the rest. Undiscounted, blocks would fill with the ticks of a few features.
+    """
+    x = x[:: 1 + len(x) // 2048]
+    x = (x - x.mean(axis=0)) / np.maximum(x.std(axis=0) * len(x) ** 0.5, 1e-20)
+    worth, left = np.maximum(score, 0).sum(axis=0), np.ones(x.shape[1])
+    factor, share = np.zeros((min(256, len(left)), len(left))), np.zeros(len(left))
+    for step in range(len(factor)):  # a pivoted Cholesky factorisation of the correlations
+        best = np.where(share > 0, -1, worth * left).argmax()
+        share[best] = left[best]
+        shared = x[:, best] @ x - factor[:step, best] @ factor[:step]
+        factor[step] = shared / (left[best] + RIDGE) ** 0.5
+        left = np.maximum(left - factor[step] ** 2, RIDGE)
+    return score * np.where(share > 0, share, left)
+
+
 def keep_blocks(
     teacher: Teacher, scores: Sequence[Floats], allowed: float, weights: Floats
 ) -> Network:

@@ -3,8 +3,10 @@
 WINDOW_SECONDS = 3.0
 LABEL_DELAY_SECONDS = 1.0
 HIDDEN = (256,)
+PRUNERS = ("none", "cp-g", "cp-l", "np-in", "cp-vr", "bp-vr", "np-vr")
 PRUNER = "np-vr"
 VARIANCE_WEIGHT = 1.0
+SCORE_FORMS = {"squares": 2, "absolute": 1}  # the power that each takes
 CCC_DROP = 0.005
 CALIBRATION_WINDOWS = 2048
 

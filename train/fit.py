@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 from torch import Tensor
+from torch.optim.adamw import adamw
 
 from ..edge.arrays import Floats
 from ..edge.network import Activation, Dense
@@ -22,10 +22,12 @@ def one_thread() -> Iterator[None]:
     """Sums then run in one order, so a seed's result doesn't depend on the number of cores."""
     before = torch.get_num_threads()
     torch.set_num_threads(1)
+    torch.set_flush_denormal(True)  # Adam's averages for a dead neuron decay into slow arithmetic
     try:
         with threadpool_limits(1):
             yield
     finally:
+        torch.set_flush_denormal(False)
         torch.set_num_threads(before)
 
 
@@ -54,6 +56,48 @@ def absorb(layer: Dense, centre: Floats, spread: Floats) -> Dense:
     return replace(layer, weight=weight, bias=layer.bias - weight @ centre)
 
 
+class AdamW:
+    """torch's fused step. Its optimiser classes import its compiler, which takes seconds.
+
+    Biases don't decay.
+    """
+
+    def __init__(
+        self, parameters: Sequence[Tensor], rate: float, decay: float = 0.0, momentum: float = 0.9
+    ) -> None:
+        self._parameters, self._rate, self._decay = parameters, rate, decay
+        self._momentum = momentum
+        self._steps = [torch.zeros(()) for _ in parameters]
+        self.means = [torch.zeros_like(parameter) for parameter in parameters]
+        self.squares = [torch.zeros_like(parameter) for parameter in parameters]
+
+    def descend(self, loss: Tensor, rate: float | None = None) -> None:
+        self.step(torch.autograd.grad(loss, self._parameters), rate)
+
+    @torch.no_grad()
+    def step(self, gradients: Sequence[Tensor], rate: float | None = None) -> None:
+        rate = self._rate if rate is None else rate
+        for parameter in self._parameters if self._decay else ():
+            if parameter.ndim > 1:
+                parameter.mul_(1 - rate * self._decay)
+        adamw(
+            list(self._parameters),
+            list(gradients),
+            self.means,
+            self.squares,
+            [],
+            self._steps,
+            fused=True,
+            amsgrad=False,
+            beta1=self._momentum,
+            beta2=0.999,
+            lr=rate,
+            weight_decay=0.0,
+            eps=1e-8,
+            maximize=False,
+        )
+
+
 class Stack:
     """Dense layers as torch parameters, with their optimiser. The last layer is left linear."""
 
@@ -63,13 +107,7 @@ class Stack:
         self._layers = layers
         self.weights = [torch.tensor(layer.weight, requires_grad=True) for layer in layers]
         self.biases = [torch.tensor(layer.bias, requires_grad=True) for layer in layers]
-        groups: list[dict[str, Any]] = [
-            {"params": self.weights},
-            {"params": self.biases, "weight_decay": 0.0},
-        ]
-        self._optimiser = torch.optim.AdamW(
-            groups, lr=rate, betas=(momentum, 0.999), weight_decay=decay, fused=True
-        )
+        self._optimiser = AdamW([*self.weights, *self.biases], rate, decay, momentum)
 
     def __call__(self, inputs: Floats | Tensor) -> Tensor:
         x = torch.as_tensor(inputs)
@@ -83,11 +121,7 @@ class Stack:
                 weight.register_hook((weight != 0).mul)  # type: ignore[no-untyped-call]
 
     def descend(self, loss: Tensor, rate: float | None = None) -> None:
-        for group in self._optimiser.param_groups if rate is not None else ():
-            group["lr"] = rate
-        self._optimiser.zero_grad()
-        torch.autograd.backward(loss)
-        self._optimiser.step()
+        self._optimiser.descend(loss, rate)
 
     def parameters(self) -> list[Tensor]:
         return [tensor.detach() for tensor in (*self.weights, *self.biases)]
@@ -98,6 +132,11 @@ class Stack:
             replace(layer, weight=arrays[index], bias=arrays[len(self._layers) + index])
             for index, layer in enumerate(self._layers)
         ]
+
+
+def ramp(step: int, steps: int) -> float:
+    """The share of the peak learning rate: a quick rise, then a straight fall to nothing."""
+    return min((step + 1) / 20, 1 - step / steps)
 
 
 def ccc_loss(predicted: Tensor, labelled: Tensor) -> Tensor:

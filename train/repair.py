@@ -12,7 +12,8 @@ from ..edge import Network
 from ..edge.arrays import Floats, Ints
 from ..edge.network import Dense
 from ..edge.samples import Samples
-from .fit import Stack, absorb, forward, with_output
+from .fit import Stack, absorb, forward, ramp, with_output
+from .scores import Variance
 
 RIDGE = 1e-4  # of the mean variance; neighbouring ticks are all but collinear
 
@@ -33,25 +34,35 @@ class Teacher:
             values.append(layer(values[-1]))
         return cls(network, values, np.unique(samples.players, return_inverse=True)[1])
 
-    def player_weights(self, errors: Floats | None = None) -> Floats:
-        """[n], summing to 1. Players weigh the same, but for those with more than usual error."""
+    def player_weights(self, errors: Floats | None = None, power: float = 1.0) -> Floats:
+        """[n], summing to 1. Players weigh the same, but for those with more than usual error.
+
+        Those weigh their ratio to the usual, up to four, raised to `power`.
+        """
         counts = np.bincount(self.players)
         shares = np.ones(len(counts))
         if errors is not None:
             by_player = np.bincount(self.players, errors) / counts
-            shares = np.clip(by_player / max(by_player.mean(), 1e-30), 1, 4)
+            shares = np.clip(by_player / max(by_player.mean(), 1e-30), 1, 4) ** np.clip(
+                power, -16, 16
+            )
         weights: Floats = (shares / counts / shares.sum())[self.players].astype(np.float32)
         return weights
 
 
-def reweighted(teacher: Teacher, shrink: Callable[[Floats], Network]) -> tuple[Network, Floats]:
+def reweighted(
+    teacher: Teacher, shrink: Callable[[Floats], Network], variance: Variance
+) -> tuple[Network, Floats]:
     """What `shrink` makes of sample weights that favour no player, and those weights.
 
     A first pass weighs players alike. The second weighs up those whom the first served worst.
     """
-    first = shrink(teacher.player_weights())
+    first = shrink(alike := teacher.player_weights())
+    if not variance.weight:
+        return first, alike
     found = forward(with_output(first.dense, "linear"), _inputs(teacher, first))
-    weights = teacher.player_weights(((found - teacher.values[-1]) ** 2).sum(axis=1))
+    errors = (np.abs(found - teacher.values[-1]) ** variance.power).sum(axis=1)
+    weights = teacher.player_weights(errors, variance.weight)
     return shrink(weights), weights
 
 
@@ -75,7 +86,7 @@ def distil(
     stack.hold_zeros()
     batches = rng.choice(len(x), (steps, 256), p=weights / weights.sum(dtype=np.float64))
     for step, batch in enumerate(batches):
-        rate = peak * min((step + 1) / 20, 1 - step / steps)
+        rate = peak * ramp(step, steps)
         stack.descend(torch.nn.functional.mse_loss(stack(x[batch]), y[batch]), rate)
     first, *rest = stack.layers()
     return student.with_dense([absorb(first, centre, one), *rest])

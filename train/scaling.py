@@ -1,8 +1,11 @@
 """The layers in front of the network: which features it reads, and their training ranges."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ..edge import InputError, Network
+from ..edge.arrays import Floats
 from ..edge.network import Scale, Select
 from .columns import key
 from .data import Data
@@ -28,3 +31,8 @@ def front(data: Data, min_variance: float = 0.0) -> Network:
     select = Select((np.arange(length)[:, None] * len(names) + kept).ravel())
     scale = Scale(np.tile(low[kept], length), np.tile(1 / span[kept], length))
     return Network(length, len(names), (select, scale))
+
+
+def window_means(inputs: Network) -> Callable[[Floats], Floats]:
+    """Windows -> the mean over its ticks of each feature that `inputs` scales."""
+    return lambda w: inputs(w, np.float32).reshape(len(w), inputs.window_ticks, -1).mean(axis=1)

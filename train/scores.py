@@ -1,68 +1,95 @@
 """How much each connection matters: one array for each Dense layer, shaped like its weights."""
 
-from collections.abc import Iterator, Sequence
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from ..edge import Network
-from ..edge.arrays import Floats
+from ..edge.arrays import Floats, Ints
 from ..edge.samples import Samples
+from .defaults import SCORE_FORMS, VARIANCE_WEIGHT
 
 
-def magnitude(network: Network, samples: Samples, variance_weight: float) -> list[Floats]:
+@dataclass(frozen=True)
+class Variance:
+    """The variance term of the *-vr pruners."""
+
+    weight: float = VARIANCE_WEIGHT  # lambda
+    form: str = "squares"  # or "absolute"
+
+    @property
+    def power(self) -> int:
+        return SCORE_FORMS[self.form]
+
+
+def magnitude(network: Network) -> list[Floats]:
     """Squared, so that a neuron's sum ranks as its L2 norm does."""
     return [layer.weight.astype(np.float64) ** 2 for layer in network.dense]
 
 
-def variance_regularised(
-    network: Network, samples: Samples, variance_weight: float, centred: bool = False
-) -> list[Floats]:
-    """s + variance_weight * std over players of s, where s = w^2 * E[a^2] * E[d^2] / 2.
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """What one pass forward and back says of each player, for every form of the score.
 
-    a is the layer's input, and d the gradient of a sample's loss at the pre-activation: its
-    squared error, or after a sigmoid its cross-entropy.
-    The standard deviation has the units of s. The variance has their square, and so would vanish
-    beside s at one scale of the loss and swamp it at another.
-
-    `centred` takes each input's mean out of it, for a pruner that will refit the biases.
+    a is a layer's input, and d the gradient of a sample's loss at its pre-activation: the
+    squared error, or after a sigmoid the cross-entropy.
     """
-    centre = [centred * x.mean(axis=0) for x in network.trace(samples.at_most(2048).windows[:])]
-    players, counts = np.unique(samples.players, return_counts=True)
-    moments = [
-        list(
-            _mean_squares(network, samples.take(np.flatnonzero(samples.players == player)), centre)
-        )
-        for player in players
-    ]
-    scores = []
-    for index, layer in enumerate(network.dense):
-        a, d = (np.array([player[index][part] for player in moments]) for part in (0, 1))
-        pooled = np.outer(np.average(d, 0, counts), np.average(a, 0, counts))
-        variance = (d**2).T @ a**2 / len(players) - (d.T @ a / len(players)) ** 2
-        spread = np.sqrt(np.maximum(variance, 0))
-        scores.append(
-            layer.weight.astype(np.float64) ** 2 / 2 * (pooled + variance_weight * spread)
-        )
-    return scores
+
+    network: Network
+    counts: Ints  # [players]
+    means: dict[tuple[int, str, int], Floats]  # layer, "a" | "centred a" | "d", power -> E|.|^power
+
+    @classmethod
+    def gather(cls, network: Network, samples: Samples) -> Moments:
+        some = samples.at_most(2048)
+        *centres, outputs = network.trace(some.windows[:])
+        centres = [x.mean(axis=0) for x in centres]
+        # A model that fits its labels exactly has no gradient, so each error then counts as one.
+        exact = np.allclose(outputs, some.labels.reshape(len(some), -1), atol=1e-5)
+        players, counts = np.unique(samples.players, return_counts=True)
+        found = [
+            _means(network, samples.take(np.flatnonzero(samples.players == p)), centres, exact)
+            for p in players
+        ]
+        return cls(network, counts, {key: np.array([f[key] for f in found]) for key in found[0]})
+
+    def scores(self, variance: Variance, centred: bool = False) -> list[Floats]:
+        """s + lambda * the standard deviation over players of s, where s = w^2 E[a^2] E[d^2] / 2.
+
+        The standard deviation has the units of s. The variance has their square, and so would
+        vanish beside s at one scale of the loss and swamp it at another. The absolute form has
+        |w| E|a| E|d|. `centred` takes each input's mean out, for a pruner that refits the biases.
+        """
+        scores, power = [], variance.power
+        for index, layer in enumerate(self.network.dense):
+            a, d = (self.means[index, name, power] for name in ("centred " * centred + "a", "d"))
+            pooled = np.outer(np.average(d, 0, self.counts), np.average(a, 0, self.counts))
+            spread = np.sqrt(np.maximum((d**2).T @ a**2 / len(a) - (d.T @ a / len(a)) ** 2, 0))
+            size = np.abs(layer.weight, dtype=np.float64) ** power / power
+            scores.append(size * (pooled + variance.weight * spread))
+        return scores
 
 
-def _mean_squares(
-    network: Network, samples: Samples, centre: Sequence[Floats | float]
-) -> Iterator[tuple[Floats, Floats]]:
-    """E[a^2] and E[d^2] for each Dense layer, from one pass forward and one back."""
+def _means(
+    network: Network, samples: Samples, centres: Sequence[Floats], exact: bool
+) -> dict[tuple[int, str, int], Floats]:
     samples = samples.at_most(8192)
-    values = [samples.through(network.front)]
+    values = [samples.through(lambda windows: network.front(windows, np.float32))]
     for layer in network.dense:
         values.append(layer(values[-1]))
-    gradient = 2 * (values[-1] - samples.labels.reshape(len(samples), -1))
-    gradients = []
-    for layer, output in zip(network.dense[::-1], values[::-1], strict=False):
+    error = values[-1] - samples.labels.reshape(len(samples), -1)
+    gradient = 2 * (np.ones_like(error) if exact else error)
+    means = {}
+    for index, layer in reversed(list(enumerate(network.dense))):
+        a, output = values[index : index + 2]
         if layer.activation != "linear":
             gradient = gradient * ((output > 0) & ((output < 1) | (layer.activation == "relu")))
-        gradients.append((gradient**2).mean(axis=0))
-        gradient = gradient @ layer.weight
-    return zip(
-        (((a - c) ** 2).mean(axis=0) for a, c in zip(values, centre, strict=False)),
-        gradients[::-1],
-        strict=False,
-    )
+        for name, x in (("a", a), ("centred a", a - centres[index]), ("d", gradient)):
+            means[index, name, 1] = np.abs(x).mean(axis=0).astype(np.float64)
+            means[index, name, 2] = np.einsum("ni,ni->i", x, x).astype(np.float64) / len(x)
+        if index:
+            gradient = gradient @ layer.weight
+    return means
