@@ -17,7 +17,7 @@ _EXTRAS = {
     "logs": "duckdb pooch",
     "emulate": "elftools filelock jinja2 platformdirs unicorn ziglang",
     "train": "torch duckdb pooch onnxruntime ai_edge_litert filelock flatbuffers jinja2 matplotlib "
-    "onnx elftools imblearn sklearn threadpoolctl tomli_w tqdm unicorn ziglang",
+    "onnx elftools imblearn loky sklearn threadpoolctl tomli_w tqdm unicorn wasmtime ziglang",
     "cluster": "distributed",
     "video": "av",
 }

@@ -22,7 +22,13 @@ from .config import Config, flag, read_options
 log = logging.getLogger(__name__)
 
 Command = Callable[[argparse.Namespace, dict[str, Any]], None]
-_GROUPS = {"log": "reading logs", "train": "training", "prune": "pruning", "export": "exporting"}
+_GROUPS = {
+    "log": "reading logs",
+    "train": "training",
+    "states": "detecting states (--task states)",
+    "prune": "pruning",
+    "export": "exporting",
+}
 
 
 def _demo(args: argparse.Namespace, options: dict[str, Any]) -> None:
@@ -137,6 +143,7 @@ def _add_bench_options(parser: argparse.ArgumentParser) -> None:
     budgets.add_argument("--baseline", type=Path, metavar="FILE", help="what --json printed before")
     for name, about in (
         ("min_ccc", "on the held-out players"),
+        ("min_auc", "the same, for state detectors"),
         ("max_kb", "of the file"),
         ("max_instructions", "for one window, on an emulated target"),
         ("max_latency_us", "the 99th percentile, on a real machine"),
@@ -150,8 +157,8 @@ def _add_bench_options(parser: argparse.ArgumentParser) -> None:
 _COMMANDS: dict[str, tuple[Command, tuple[str, ...], str]] = {
     "demo": (_demo, (), ""),
     "annotate": (_annotate, (), "VIDEO"),
-    "build": (_build, ("logs", "log", "train", "prune", "export"), ""),
-    "train": (_train, ("logs", "log", "train"), ""),
+    "build": (_build, ("logs", "log", "train", "states", "prune", "export"), ""),
+    "train": (_train, ("logs", "log", "train", "states"), ""),
     "prune": (_prune, ("prune",), "RUN"),
     "export": (_export, ("export",), "RUN"),
     "predict": (_predict, ("logs", "log"), "BUNDLE"),
