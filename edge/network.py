@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from .arrays import Floats, Ints, freeze, pack, unpack
 from .errors import InputError
@@ -105,6 +106,18 @@ class Dense:
     def __call__(self, x: Floats, blas: bool = True) -> Floats:
         return activate(_product(x, self.weight, blas) + self.bias, self.activation)
 
+    def keeping(self, units: Ints) -> Self:
+        """With only these of its neurons or filters."""
+        return replace(self, weight=self.weight[units], bias=self.bias[units])
+
+    def by_source(self, sources: int) -> Floats:
+        """The weights as [outputs, taps, sources]. Only pixels give a source several taps."""
+        return self.weight.reshape(len(self.bias), -1, sources)
+
+    def reading(self, kept: Ints, sources: int) -> Self:
+        """Reading only these of the `sources` neurons, filters or planes before it."""
+        return replace(self, weight=self.by_source(sources)[:, :, kept].reshape(len(self.bias), -1))
+
 
 @dataclass(frozen=True, eq=False)
 class IntScale(Scale):
@@ -147,15 +160,108 @@ class IntDense(Dense):
         return activate(scaled, self.activation).astype(x.dtype)
 
 
-Layer = Summarise | Squash | Select | Scale | Dense
+@dataclass(frozen=True, eq=False)
+class Pixels:
+    """Keeps some colour planes of a window's frames, and lays them out as [rows, columns, kept]."""
+
+    planes: Ints  # [kept]; plane 3 * f + c is colour c of frame f
+    rows: int
+    columns: int
+    gain: float = 1 / 255  # an int8 network reads the bytes as they are
+
+    def __post_init__(self) -> None:
+        freeze(self, np.int32, "planes")
+
+    def width(self, inputs: int) -> int:
+        count, rest = divmod(inputs, max(self.rows * self.columns, 1))
+        if rest or not (self.planes.size and 0 <= self.planes.min() <= self.planes.max() < count):
+            raise ValueError(f"a Pixels layer doesn't fit its {inputs} inputs")
+        return len(self.planes) * self.rows * self.columns
+
+    def __call__(self, x: Floats) -> Floats:
+        kept = x.reshape(len(x), -1, self.rows * self.columns).take(self.planes, axis=1)
+        return np.multiply(kept.swapaxes(1, 2), self.gain, order="C").reshape(len(x), -1)
+
+
+@dataclass(frozen=True, eq=False)
+class Conv(Dense):
+    """A convolution with no padding, then max-pooling. Images are [rows, columns, channels].
+
+    It is a Dense layer applied to every patch, so pruning and quantising treat the two alike.
+    `weight` is [filters, kernel * kernel * channels].
+    """
+
+    rows: int = 1  # of its input
+    columns: int = 1
+    kernel: int = 1
+    stride: int = 1
+    pool: int = 1  # the side of a pooled square; rows and columns left over are dropped
+
+    @property
+    def channels(self) -> int:
+        return int(self.weight.shape[1] // self.kernel**2)
+
+    @property
+    def grid(self) -> tuple[int, int]:
+        """The rows and columns of its patches."""
+        down, across = ((n - self.kernel) // self.stride + 1 for n in (self.rows, self.columns))
+        return down, across
+
+    @property
+    def pooled(self) -> tuple[int, int]:
+        """The rows and columns of its output."""
+        return self.grid[0] // self.pool, self.grid[1] // self.pool
+
+    def width(self, inputs: int) -> int:
+        if min(self.kernel, self.stride, self.pool) < 1 or min(self.pooled) < 1:
+            raise ValueError(f"a Conv layer leaves nothing of {self.columns}x{self.rows} pixels")
+        if inputs != self.rows * self.columns * self.channels:
+            raise ValueError(f"a Conv layer doesn't fit its {inputs} inputs")
+        return super().width(self.kernel**2 * self.channels) * self.pooled[0] * self.pooled[1]
+
+    def patches(self, x: Floats) -> Floats:
+        """[n, inputs] -> a view [n, *grid, kernel, kernel * channels]"""
+        lines = x.reshape(len(x), self.rows, -1)
+        found = sliding_window_view(lines, (self.kernel, self.kernel * self.channels), (1, 2))
+        return found[:, :: self.stride, :: self.stride * self.channels]
+
+    def __call__(self, x: Floats, blas: bool = True) -> Floats:
+        (down, across), pool = self.pooled, self.pool
+        found = np.empty((len(x), down, across, len(self.bias)), x.dtype)
+        # An image at a time: its patches take many times its memory.
+        for patches, out in zip(self.patches(x), found, strict=True):
+            used = patches[: down * pool, : across * pool].reshape(-1, self.weight.shape[1])
+            filtered = super().__call__(used, blas).reshape(down, pool, across, pool, -1)
+            filtered.max(axis=1).max(axis=2, out=out)
+        return found.reshape(len(x), -1)
+
+    def with_geometry(self, layer: Dense) -> Conv:
+        """A convolution that applies `layer` where this one applies itself."""
+        values = {field.name: getattr(layer, field.name) for field in fields(layer)}
+        values |= {n: getattr(self, n) for n in ("rows", "columns", "kernel", "stride", "pool")}
+        return (IntConv if isinstance(layer, IntDense) else Conv)(**values)
+
+
+@dataclass(frozen=True, eq=False)
+class IntConv(Conv, IntDense):
+    """int8 filters. The first reads bytes, 0..255."""
+
+    def as_real(self) -> Conv:
+        return self.with_geometry(super().as_real())
+
+
+Layer = Summarise | Squash | Select | Scale | Pixels | Dense
 _KINDS: dict[str, Any] = {
-    kind.__name__: kind for kind in (Summarise, Squash, Select, Scale, Dense, IntScale, IntDense)
+    kind.__name__: kind for kind in (*get_args(Layer), Conv, IntScale, IntDense, IntConv)
 }
 
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """Layers applied in order to a window of raw game values, flattened oldest tick first."""
+    """Layers applied in order to a window of raw game values, flattened oldest tick first.
+
+    For a pixel model a tick is a frame, and its features are the bytes of its three planes.
+    """
 
     window_ticks: int
     features: int
@@ -190,6 +296,19 @@ class Network:
         first = self.layers[0] if self.layers else None
         return first if isinstance(first, Summarise) else None
 
+    @property
+    def pixels(self) -> Pixels | None:
+        """The first layer, where the window is frames."""
+        first = self.layers[0] if self.layers else None
+        return first if isinstance(first, Pixels) else None
+
+    @property
+    def window_shape(self) -> tuple[int, ...]:
+        """Of what an artifact takes, without the batch."""
+        if pixels := self.pixels:
+            return 3 * self.window_ticks, pixels.rows, pixels.columns
+        return self.window_ticks, self.features
+
     def with_dense(self, dense: Iterable[Dense]) -> Network:
         return replace(self, layers=(*self.front.layers, *dense))
 
@@ -204,11 +323,13 @@ class Network:
 
     @property
     def shape(self) -> str:
-        """Inputs, then the units of each layer: '384-256-1'."""
-        return "-".join(map(str, self.widths()[-len(self.dense) - 1 :]))
+        """Inputs, then the units of each layer: '384-256-1', or '12p-32c-96-1' for pixels."""
+        inputs = f"{len(self.pixels.planes)}p" if self.pixels else str(self.front.outputs)
+        units = (f"{len(layer.bias)}{'c' * isinstance(layer, Conv)}" for layer in self.dense)
+        return "-".join([inputs, *units])
 
     def __call__(self, windows: Floats, dtype: type = np.float64, blas: bool = True) -> Floats:
-        """[n, window_ticks, features] -> [n, outputs]. In float64 this is the reference.
+        """[n, *window_shape] -> [n, outputs]. In float64 this is the reference.
 
         With `blas` off the work stays on the calling thread.
         """

@@ -5,12 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from ..edge.arrays import Floats, Ints
-from ..edge.network import BLOCK, Dense, Layer, Network, Scale, Select, activate, in_blocks
+from ..edge.network import BLOCK, Dense, Layer, Network, Pixels, Scale, Select, activate, in_blocks
 from ..edge.summary import Squash, Summarise
 
 
 def compact(network: Network) -> Network:
     """Without dead neurons and unused inputs. Where weights lie in blocks, blocks stay whole."""
+    if network.pixels:
+        return _without_dead_filters(network, network.pixels)
     dense = list(network.dense)
     blocky = any(map(_is_blocky, dense[:-1]))
     for index in range(len(dense) - 1):
@@ -38,6 +40,21 @@ def compact(network: Network) -> Network:
     if not network.summary and not np.array_equal(used, np.arange(network.widths()[0])):
         front.insert(0, Select(used))
     return replace(network, layers=(*front, *dense))
+
+
+def _without_dead_filters(network: Network, pixels: Pixels) -> Network:
+    """With no padding, a filter that reads nothing is a constant too, at every place."""
+    dense = list(network.dense)
+    for index in range(len(dense) - 1):
+        dense[index + 1] = _absorb_constants(dense[index], dense[index + 1])
+    for index in reversed(range(len(dense))):
+        count = len(dense[index - 1].bias) if index else len(pixels.planes)
+        read = dense[index].by_source(count).any(axis=(0, 1))
+        used = np.flatnonzero(read) if read.any() else np.zeros(1, np.intp)
+        dense[index] = dense[index].reading(used, count)
+        if index:
+            dense[index - 1] = dense[index - 1].keeping(used)
+    return replace(network, layers=(replace(pixels, planes=pixels.planes[used]), *dense))
 
 
 def sources(network: Network) -> Ints:
@@ -71,8 +88,9 @@ def _absorb_constants(layer: Dense, following: Dense) -> Dense:
     """A neuron with no inputs is a constant, and so belongs in the next layer's bias."""
     constant = ~layer.weight.any(axis=1)
     values = activate(layer.bias.astype(np.float64), layer.activation) * constant
-    bias = following.bias + following.weight @ values
-    return replace(following, weight=following.weight * ~constant, bias=bias)
+    taps = following.weight.shape[1] // len(values)
+    bias = following.bias + following.weight @ np.tile(values, taps)
+    return replace(following, weight=following.weight * np.tile(~constant, taps), bias=bias)
 
 
 def _used(layer: Dense, group: int) -> Ints:

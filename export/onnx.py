@@ -6,11 +6,26 @@ import numpy as np
 from onnx import TensorProto, checker, helper, numpy_helper
 
 from ..edge.arrays import Ints
-from ..edge.network import LEVELS, Activation, Dense, IntDense, IntScale, Network, Scale, Select
+from ..edge.network import (
+    LEVELS,
+    Activation,
+    Conv,
+    Dense,
+    IntConv,
+    IntDense,
+    IntScale,
+    Network,
+    Pixels,
+    Scale,
+    Select,
+)
 from ..edge.summary import Squash, Summarise
 
 OPSET = 15  # the newest that Unity Sentis reads
 IR_VERSION = 8
+_WHOLE = (np.float32(1), np.uint8(0))  # the scale and zero point of every int8 activation
+_CHANNELS_FIRST, _CHANNELS_LAST = [0, 3, 1, 2], [0, 2, 3, 1]
+_FEW_FILTERS = 16
 
 
 class _Graph:
@@ -69,13 +84,75 @@ class _Graph:
         return self.node("Concat", *parts, axis=1)
 
 
+def _convolve(graph: _Graph, layer: Conv, gain: float) -> None:
+    """Images are [batch, channels, rows, columns] here. `gain` multiplies the input."""
+    filters = layer.weight.reshape(-1, layer.kernel, layer.kernel, layer.channels)
+    strides, pool = [layer.stride] * 2, [layer.pool] * 2
+    if not isinstance(layer, IntConv):
+        weight = filters.transpose(_CHANNELS_FIRST) * np.float32(gain)
+        graph.apply("Conv", weight, layer.bias, strides=strides)
+    elif (paired := _in_pairs(layer, filters)) is None:
+        _whole_convolution(graph, layer, filters, layer.bias, strides)
+    else:
+        _regroup(graph, layer.rows, -1, layer.columns // (2 * layer.stride))
+        _whole_convolution(graph, layer, paired, np.tile(layer.bias, 2), [layer.stride, 1])
+        _regroup(graph, layer.grid[0], len(filters), -1)
+    if layer.pool > 1:
+        graph.apply("MaxPool", kernel_shape=pool, strides=pool)
+    if isinstance(layer, IntConv):
+        graph.apply("Clip", np.uint8(0), np.uint8(LEVELS))
+    else:
+        graph.activate(layer.activation)
+
+
+def _whole_convolution(
+    graph: _Graph, layer: IntConv, filters: Any, bias: Any, strides: list[int]
+) -> None:
+    weight = filters.transpose(_CHANNELS_FIRST), np.float32(layer.step), np.int8(0)
+    graph.apply("QLinearConv", *_WHOLE, *weight, *_WHOLE, bias, strides=strides)
+
+
+def _in_pairs(layer: Conv, filters: Any) -> Any:
+    """Filters that give two neighbouring outputs at once, from columns taken in groups.
+
+    With few filters, ONNX Runtime spends its time on each tap of each place and not on
+    multiplying. This leaves a fifth as many. None where the image doesn't divide that way.
+    """
+    group = 2 * layer.stride
+    taps = -(-(layer.kernel + layer.stride) // group)
+    fits = layer.columns % group == 0 and 2 * (layer.columns // group - taps + 1) == layer.grid[1]
+    if not fits or len(filters) > _FEW_FILTERS:
+        return None
+    paired = np.zeros((2, len(filters), layer.kernel, taps * group, layer.channels), np.int8)
+    for second in (0, 1):
+        paired[second, :, :, second * layer.stride :][:, :, : layer.kernel] = filters
+    return paired.reshape(2 * len(filters), layer.kernel, taps, -1)
+
+
+def _regroup(graph: _Graph, rows: int, channels: int, columns: int) -> None:
+    """Move values between columns and channels. It is free: ONNX Runtime keeps channels last."""
+    graph.apply("Transpose", perm=_CHANNELS_LAST)
+    graph.apply("Reshape", np.array([0, rows, columns, channels], np.int64))
+    graph.apply("Transpose", perm=_CHANNELS_FIRST)
+
+
 def to_onnx(network: Network) -> bytes:
     graph = _Graph()
     apply, activate, dequantised = graph.apply, graph.activate, graph.dequantised
-    whole = (np.float32(1), np.uint8(0))  # the scale and zero point of every int8 activation
-    apply("Reshape", np.array([-1, network.widths()[0]], np.int64))
-    for layer in network.layers:
+    before: Any = None
+    for layer, inputs in zip(network.layers, network.widths(), strict=False):
+        if isinstance(before, Conv | Pixels | None) and not isinstance(layer, Conv | Pixels):
+            if before:
+                apply("Transpose", perm=_CHANNELS_LAST)
+            apply("Reshape", np.array([-1, inputs], np.int64))
         match layer:
+            case Pixels():
+                if layer.planes.tolist() != list(range(network.window_shape[0])):
+                    apply("Gather", layer.planes, axis=1)
+                if network.precision == "float32":
+                    apply("Cast", to=TensorProto.FLOAT)
+            case Conv():
+                _convolve(graph, layer, before.gain if isinstance(before, Pixels) else 1)
             case Summarise() | Squash():
                 graph.last = layer.express(graph.last, graph)
             case Select():
@@ -85,32 +162,31 @@ def to_onnx(network: Network) -> bytes:
                 apply("Mul", layer.gain)
                 if isinstance(layer, IntScale):
                     apply("Clip", np.float32(0), np.float32(LEVELS))
-                    apply("QuantizeLinear", *whole)
+                    apply("QuantizeLinear", *_WHOLE)
                 else:
                     activate("unit")
             case IntDense(activation="relu"):
-                apply("DequantizeLinear", *whole)
+                apply("DequantizeLinear", *_WHOLE)
                 operands = (
                     dequantised(array, layer.step) for array in (layer.weight.T, layer.bias)
                 )
                 apply("Gemm", *operands)
-                apply("QuantizeLinear", *whole)
+                apply("QuantizeLinear", *_WHOLE)
                 apply("Clip", np.uint8(0), np.uint8(LEVELS))
             case Dense():
                 if isinstance(layer, IntDense):
-                    apply("DequantizeLinear", *whole)
+                    apply("DequantizeLinear", *_WHOLE)
                     layer = layer.as_real()
                 apply("Gemm", layer.weight, layer.bias, transB=1)
                 activate(layer.activation)
             case _:
                 assert_never(layer)
+        before = layer
     graph.nodes[-1].output[0] = "scores"
 
-    def tensor(name: str, *shape: int) -> Any:
-        return helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", *shape])
-
-    source = tensor("windows", network.window_ticks, network.features)
-    result = tensor("scores", network.outputs)
+    kind = TensorProto.UINT8 if network.pixels else TensorProto.FLOAT
+    source = helper.make_tensor_value_info("windows", kind, ["batch", *network.window_shape])
+    result = helper.make_tensor_value_info("scores", TensorProto.FLOAT, ["batch", network.outputs])
     model = helper.make_model(
         helper.make_graph(graph.nodes, "affect", [source], [result], graph.constants),
         ir_version=IR_VERSION,

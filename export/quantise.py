@@ -7,10 +7,11 @@ import numpy as np
 from ..edge import InputError
 from ..edge.arrays import Floats
 from ..edge.backends import TOLERANCE
-from ..edge.network import LEVELS, Dense, IntDense, IntScale, Layer, Network, Scale
+from ..edge.network import LEVELS, Conv, Dense, IntDense, IntScale, Layer, Network, Pixels, Scale
 
 # Just short of LEVELS, so that common values such as 1/2 don't fall where runtimes round apart.
 _INPUT_LEVELS = LEVELS - 0.11
+_BYTE_WEIGHTS = LEVELS // 2  # pixels use eight bits, so two products fit in int16 only with these
 _HEADROOM = 1.1  # other players will drive a neuron a little harder than the calibration did
 _STEPS = (1e-6, 16.0)  # within these, runtimes accept the step and the bias fits in int32
 
@@ -19,54 +20,74 @@ def quantise(network: Network, windows: Floats) -> Network:
     """Calibrated on `windows`, which must come from training players."""
     *before, scale = network.front.layers
     *hidden, last = network.dense
-    if not isinstance(scale, Scale) or any(layer.activation != "relu" for layer in hidden):
+    if not isinstance(scale, Scale | Pixels) or any(layer.activation != "relu" for layer in hidden):
         raise InputError("int8 needs scaled inputs and ReLU hidden layers; use float32")
     values = network.trace(windows)
-    layers: list[Layer] = [*before, IntScale(scale.low, scale.gain * _INPUT_LEVELS)]
+    layers: list[Layer]
+    if isinstance(scale, Pixels):
+        layers, level = [replace(scale, gain=1.0)], scale.gain
+    else:
+        layers, level = (
+            [*before, IntScale(scale.low, scale.gain * _INPUT_LEVELS)],
+            1 / _INPUT_LEVELS,
+        )
     x = replace(network, layers=tuple(layers))(windows, np.float32)
-    worth = np.full(x.shape[1], 1 / _INPUT_LEVELS)  # of one level of each input
+    worth: Floats = np.array([level])  # of one level of each neuron, filter or input
 
     for index, layer in enumerate(hidden):
-        wanted = replace(layer, activation="linear")(values[index])
-        importance = np.square(network.dense[index + 1].weight).sum(axis=0)
+        units, rows, wanted = len(layer.bias), _rows(layer, x), _wanted(layer, values[index])
+        outputs = values[index + 1].reshape(-1, units)
+        importance = np.square(network.dense[index + 1].weight).reshape(-1, units).sum(axis=0)
+        weight = layer.weight * np.resize(worth, layer.weight.shape[1])
+        most = _BYTE_WEIGHTS if network.pixels and not index else LEVELS
         tries = []
         for share in (0.25, 0.5, 0.75, 0.9, 1.0):
-            made, new_worth = _hidden(layer, x, worth, wanted, share)
-            error = np.square(made(x) * new_worth - values[index + 1]).mean(axis=0) @ importance
-            tries.append((error, made, new_worth))
+            step, new_worth = _steps(np.abs(weight).max(axis=1) / most, outputs.max(axis=0), share)
+            made = _rounded(layer, weight / new_worth[:, None], step, rows, wanted / new_worth)
+            found = made(x).reshape(-1, units) * new_worth
+            tries.append((np.square(found - outputs).mean(axis=0) @ importance, made, new_worth))
         _, made, worth = min(tries, key=lambda found: found[0])
         layers.append(made)
         x = made(x)
 
-    weight, wanted = last.weight * worth, replace(last, activation="linear")(values[-2])
+    weight, wanted = last.weight * np.resize(worth, x.shape[1]), _wanted(last, values[-2])
     step = max(np.abs(weight).max() / LEVELS, np.abs(wanted).max() / 2**29, 1e-30)
     return replace(network, layers=(*layers, _rounded(last, weight, step, x, wanted)))
 
 
-def _hidden(
-    layer: Dense, x: Floats, worth: Floats, wanted: Floats, share: float
-) -> tuple[IntDense, Floats]:
-    """A layer with one step for all its weights, and what a level of each neuron is worth.
+def _rows(layer: Dense, x: Floats) -> Floats:
+    """What the weights multiply. For a convolution, just the mean patch: only means are needed."""
+    if isinstance(layer, Conv):
+        patch: Floats = layer.patches(x.mean(axis=0, dtype=np.float64)[None]).mean(axis=(1, 2))
+        return patch.reshape(1, -1)
+    return x
+
+
+def _wanted(layer: Dense, x: Floats) -> Floats:
+    return Dense(layer.weight, layer.bias)(_rows(layer, x))
+
+
+def _steps(by_weight: Floats, peaks: Floats, share: float) -> tuple[float, Floats]:
+    """One step for all of a layer's weights, and what a level of each neuron is worth.
 
     A ReLU neuron can be rescaled freely, which gives it most of the benefit of a step of its own.
     This `share` of neurons use their whole output range, and the rest their whole weight range.
     """
-    weight = layer.weight * worth
-    by_output = np.maximum(wanted.max(axis=0), 0) * _HEADROOM / LEVELS
-    by_weight = np.abs(weight).max(axis=1) / LEVELS
+    by_output = peaks * _HEADROOM / LEVELS
     alive = by_output > 0
     ratios = by_weight[alive] / by_output[alive]
     step = float(np.clip(np.quantile(ratios, share) if alive.any() else 1e-2, *_STEPS))
-    new_worth = np.maximum(by_output, by_weight / step)
-    new_worth[new_worth == 0] = 1e-12
-    return _rounded(layer, weight / new_worth[:, None], step, x, wanted / new_worth), new_worth
+    worth = np.maximum(by_output, by_weight / step)
+    worth[worth == 0] = 1e-12
+    return step, worth
 
 
-def _rounded(layer: Dense, weight: Floats, step: float, x: Floats, wanted: Floats) -> IntDense:
+def _rounded(layer: Dense, weight: Floats, step: float, x: Floats, wanted: Floats) -> Dense:
     """The bias takes up the mean error of all the rounding so far."""
     whole = np.clip(np.rint(weight / step), -LEVELS, LEVELS)
     bias = wanted.mean(axis=0, dtype=np.float64) / step - whole @ x.mean(axis=0, dtype=np.float64)
-    return IntDense(whole, np.clip(np.rint(bias), -(2**30), 2**30), layer.activation, step)
+    made = IntDense(whole, np.clip(np.rint(bias), -(2**30), 2**30), layer.activation, step)
+    return layer.with_geometry(made) if isinstance(layer, Conv) else made
 
 
 def tolerance(network: Network, windows: Floats) -> float:
@@ -78,7 +99,8 @@ def tolerance(network: Network, windows: Floats) -> float:
     """
     last, rng = network.dense[-1], np.random.default_rng(0)
     assert isinstance(last, IntDense)
-    x, *_, expected = network.trace(np.tile(windows, (1 + 127 // len(windows), 1, 1)))
+    repeats = 1 + (31 if network.pixels else 127) // len(windows)
+    x, *_, expected = network.trace(np.concatenate([windows] * repeats))
     if network.summary:  # runtimes sum in different orders, so the inputs may round apart too
         *before, scale = network.front.layers
         assert isinstance(scale, Scale)

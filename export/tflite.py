@@ -1,5 +1,6 @@
 """Network to TFLite, written straight into the flatbuffer schema. The batch is one window."""
 
+from itertools import pairwise
 from typing import Any, assert_never
 
 import flatbuffers
@@ -7,13 +8,26 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from ..edge.arrays import Floats, Ints
-from ..edge.network import Activation, Dense, IntDense, IntScale, Network, Scale, Select, in_blocks
+from ..edge.network import (
+    Activation,
+    Conv,
+    Dense,
+    IntConv,
+    IntDense,
+    IntScale,
+    Network,
+    Pixels,
+    Scale,
+    Select,
+    in_blocks,
+)
 from ..edge.summary import Squash, Summarise
 
 _FUSED = schema.ActivationFunctionType
 _SPARSE_OVERHEAD = 512  # bytes: a DENSIFY operator, its tensor, and the description of the layout
 _NAMES = {"min": "MINIMUM", "max": "MAXIMUM"}
 _TOTALS = {"sum": "SUM", "min": "REDUCE_MIN", "max": "REDUCE_MAX"}
+_OPTIONS = {"MAX_POOL_2D": "Pool2D", **dict.fromkeys(_TOTALS.values(), "Reducer")}
 
 
 def _make(kind: Any, **fields: Any) -> Any:
@@ -22,9 +36,9 @@ def _make(kind: Any, **fields: Any) -> Any:
     return made
 
 
-def _integers(kind: str, step: float) -> dict[str, Any]:
+def _integers(kind: str, step: float, zero: int = 0) -> dict[str, Any]:
     """One scale for the whole tensor. tflite-runtime misreads some per-channel ones, silently."""
-    steps = _make(schema.QuantizationParametersT, scale=[step], zeroPoint=[0])
+    steps = _make(schema.QuantizationParametersT, scale=[step], zeroPoint=[zero])
     return {"type": getattr(schema.TensorType, kind), "quantization": steps}
 
 
@@ -40,12 +54,12 @@ class _AlignedBuffer(schema.BufferT):  # type: ignore[misc]
 class _Graph:
     """Operators in order. A value is a tensor's number, and `last` is what the next layer reads."""
 
-    def __init__(self, shape: list[int]) -> None:
+    def __init__(self, shape: list[int], **kind: Any) -> None:
         self.buffers = [_AlignedBuffer()]  # by convention, 0 is the empty buffer
         self.tensors: list[Any] = []
         self.operators: list[Any] = []
         self.codes: list[int] = []
-        self.last = self.tensor(shape, name="windows")
+        self.last = self.tensor(shape, name="windows", **kind)
 
     def tensor(self, shape: Any, **fields: Any) -> int:
         self.tensors.append(_make(schema.TensorT, shape=list(shape), **fields))
@@ -64,8 +78,7 @@ class _Graph:
             schema.OperatorT, opcodeIndex=self.codes.index(code), inputs=inputs, outputs=[output]
         )
         if options:
-            kind = "Reducer" if name in _TOTALS.values() else name.title().replace("_", "")
-            kind += "Options"
+            kind = _OPTIONS.get(name, name.title().replace("_", "")) + "Options"
             made.builtinOptionsType = getattr(schema.BuiltinOptions, kind)
             made.builtinOptions = _make(getattr(schema, f"{kind}T"), **options)
         self.operators.append(made)
@@ -187,13 +200,57 @@ def _float_weights(graph: _Graph, weight: Floats) -> int:
     return graph.operator("DENSIFY", [packed], graph.tensor(weight.shape))
 
 
+def _read_pixels(graph: _Graph, layer: Pixels, int8: bool) -> None:
+    """Planes of uint8 -> [1, rows, columns, planes]."""
+    size, count = [layer.rows, layer.columns], len(layer.planes)
+    if layer.planes.tolist() != list(range(graph.tensors[graph.last].shape[1])):
+        kept = graph.tensor([1, count, *size], **_integers("UINT8", layer.gain))
+        graph.last = graph.operator(
+            "GATHER", [graph.last, graph.constant(layer.planes)], kept, axis=1
+        )
+    kind = _integers("INT8", layer.gain, -128) if int8 else {}
+    planes = graph.tensor([1, count, *size], **kind)
+    graph.operator("QUANTIZE" if int8 else "DEQUANTIZE", [graph.last], planes)
+    order = graph.constant(np.array([0, 2, 3, 1], np.int32))
+    graph.last = graph.operator(
+        "TRANSPOSE", [planes, order], graph.tensor([1, *size, count], **kind)
+    )
+
+
+def _convolve(graph: _Graph, layer: Conv) -> None:
+    filters = layer.weight.reshape(-1, layer.kernel, layer.kernel, layer.channels)
+    of_weight, of_bias, kind = dict[str, Any](), dict[str, Any](), dict[str, Any]()
+    if isinstance(layer, IntConv):
+        of_weight, of_bias = (_integers(name, layer.step) for name in ("INT8", "INT32"))
+        kind = _integers("INT8", 1.0)
+
+    def slide(name: str, size: tuple[int, int], step: int, *operands: int, **options: Any) -> None:
+        output = graph.tensor([1, *size, len(filters)], **kind)
+        options |= {"padding": schema.Padding.VALID, "strideW": step, "strideH": step}
+        graph.last = graph.operator(name, [graph.last, *operands], output, **options)
+
+    operands = graph.constant(filters, **of_weight), graph.constant(layer.bias, **of_bias)
+    fused = {"linear": _FUSED.NONE, "relu": _FUSED.RELU}[layer.activation]
+    slide("CONV_2D", layer.grid, layer.stride, *operands, fusedActivationFunction=fused)
+    if (pool := layer.pool) > 1:
+        slide("MAX_POOL_2D", layer.pooled, pool, filterWidth=pool, filterHeight=pool)
+
+
 def to_tflite(network: Network) -> bytes:
-    inputs, *widths = network.widths()
-    graph = _Graph([1, network.window_ticks, network.features])
+    pixels, int8 = network.pixels, network.precision == "int8"
+    graph = _Graph(
+        [1, *network.window_shape], **(_integers("UINT8", pixels.gain) if pixels else {})
+    )
     constant = graph.constant
-    graph.apply("RESHAPE", inputs, constant(np.array([1, inputs], np.int32)))
-    for layer, width in zip(network.layers, widths, strict=True):
+    for layer, (inputs, width) in zip(network.layers, pairwise(network.widths()), strict=True):
+        if len(graph.tensors[graph.last].shape) > 2 and not isinstance(layer, Conv | Pixels):
+            flat = constant(np.array([1, inputs], np.int32))
+            graph.apply("RESHAPE", inputs, flat, int8=int8 and pixels is not None)
         match layer:
+            case Pixels():
+                _read_pixels(graph, layer, int8)
+            case Conv():
+                _convolve(graph, layer)
             case Summarise() | Squash():
                 graph.last = layer.express(graph.last, graph)
             case Select():
