@@ -8,7 +8,6 @@ import csv
 import math
 import os
 import random
-import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -16,7 +15,7 @@ from pathlib import Path
 import pygame
 from director import Director
 from screen import Screen
-from video import Video
+from video import HEIGHT, RATE, Video
 
 from affectedge.edge import InputError, Predictor, Recorder
 from affectedge.train.simulation import PLAYER_PREFIX, Arena, Bot, Player
@@ -52,8 +51,8 @@ def frames(step: float | None) -> Iterator[float]:
         yield step or min(clock.tick(FRAMES_PER_SECOND) / 1000, LONGEST_FRAME)
 
 
-def play(args: argparse.Namespace) -> str:
-    name = PLAYER_PREFIX + args.player if args.bot else args.player
+def play(args: argparse.Namespace, player: str) -> str:
+    name = PLAYER_PREFIX + player if args.bot else player
     rng = random.Random(name if args.bot else None)
     game, keyboard, director = Arena(rng), Keyboard(), Director()
     bot = Bot(Player.draw(rng), rng, FRAMES_PER_SECOND) if args.bot else None
@@ -63,8 +62,10 @@ def play(args: argparse.Namespace) -> str:
 
     with ExitStack() as stack:
         recorder = stack.enter_context(Recorder(args.out, name, events=["firing"]))
-        film = recorder.path.with_suffix(".webm")
-        video = stack.enter_context(Video(film, live=not args.headless)) if args.video else None
+        film, video = recorder.path.with_suffix(".webm"), None
+        if args.video:
+            video = Video(film, not args.headless, args.video_height, args.video_rate)
+            stack.enter_context(video)
         for seconds in frames(1 / FRAMES_PER_SECOND if args.headless else None):
             seconds = 1 / FRAMES_PER_SECOND if bot else seconds
             values = bot.play(game) if bot else keyboard.play(game, seconds)
@@ -81,6 +82,7 @@ def play(args: argparse.Namespace) -> str:
                 screen.draw_game(game)
                 if video and filming:  # before the meter, which would sway the player's labels
                     video.add(screen.surface, now)
+            if not args.headless:
                 if model:
                     screen.draw_meter(director)
                 pygame.display.flip()
@@ -91,7 +93,8 @@ def play(args: argparse.Namespace) -> str:
 
     if args.picture:
         screen.draw_game(game)
-        screen.draw_meter(director)
+        if model:
+            screen.draw_meter(director)
         pygame.image.save(screen.surface, args.picture)
     lines = [f"Recorded {now:.0f} s of {name} in {recorder.path}."]
     if bot:
@@ -112,15 +115,23 @@ def write_labels(recorder: Recorder, trace: list[tuple[float, float]]) -> None:
         writer.writerows([recorder.player, recorder.session, *point] for point in trace)
 
 
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--player", default="me", help="who is playing [me]")
+    parser.add_argument("--player", nargs="+", default=["me"], help="who plays, in turn [me]")
     parser.add_argument("--out", type=Path, default="playtests", help="where to record [playtests]")
     parser.add_argument("--model", type=Path, help="a run or a bundle, such as demo-run")
     parser.add_argument("--seconds", type=float, default=math.inf, help="stop after this long")
     parser.add_argument("--bot", action="store_true", help="a simulated player plays, and labels")
     parser.add_argument("--headless", action="store_true", help="no window, and no waiting")
     parser.add_argument("--no-video", dest="video", action="store_false", help="record only a log")
+    parser.add_argument("--video-height", type=positive, default=HEIGHT, help=f"[{HEIGHT}]")
+    parser.add_argument("--video-rate", type=positive, default=RATE, help=f"a second [{RATE}]")
     parser.add_argument("--picture", type=Path, help="save the last frame, as PNG")
     args = parser.parse_args()
     if args.headless:
@@ -128,9 +139,10 @@ def main() -> None:
             parser.error("--headless needs --bot and --seconds")
         os.environ["SDL_VIDEODRIVER"] = "dummy"
     try:
-        print(play(args))
+        for player in args.player:
+            print(play(args, player))
     except (InputError, OSError) as error:
-        sys.exit(f"play.py: {error}")
+        parser.exit(2, f"play.py: {error}\n")
 
 
 if __name__ == "__main__":
