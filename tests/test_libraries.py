@@ -7,10 +7,10 @@ import subprocess
 from dataclasses import replace
 
 import numpy as np
-import onnx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sentis import assert_sentis_accepts
 
 from affectedge.edge import Bundle, Network, Predictor
 from affectedge.edge.backends.native import host, library_file
@@ -216,25 +216,6 @@ def test_export_takes_a_name_and_platforms(run, affectedge, tmp_path):
 )
 def test_a_bad_name_or_platform_is_refused_before_the_logs_are_read(affectedge, tmp_path, option):
     assert_refused(affectedge("build", "missing.csv", "--out", tmp_path / "run", *option), *option)
-
-
-# From "Supported ONNX operators" in the Sentis manual: those that run on all of its backends.
-SENTIS = """Abs Add And ArgMax ArgMin Cast Clip Concat Constant Conv Div Equal Exp Expand Flatten
-Gather Gemm GlobalAveragePool Greater GreaterOrEqual Identity IsInf IsNaN Less LessOrEqual Log
-MatMul Max Min Mul Neg Not Or Pad Pow Reciprocal ReduceMax ReduceMean ReduceMin ReduceSum Relu
-ReduceSumSquare Reshape Sigmoid Slice Softmax Split Sqrt Squeeze Sub Tanh Transpose Unsqueeze
-Where"""
-
-
-def assert_sentis_accepts(content):
-    model = onnx.load_from_string(content)
-    ((domain, opset),) = [(found.domain, found.version) for found in model.opset_import]
-    assert domain == ""
-    assert 7 <= opset <= 15
-    assert {node.op_type for node in model.graph.node} <= set(SENTIS.split())
-    assert not model.graph.sparse_initializer
-    kinds = {onnx.TensorProto.FLOAT, onnx.TensorProto.INT32, onnx.TensorProto.INT64}
-    assert all(c.data_type in kinds and len(c.dims) <= 8 for c in model.graph.initializer)
 
 
 def test_sentis_accepts_the_onnx_file(run, bundle):
