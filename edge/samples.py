@@ -10,6 +10,7 @@ import numpy as np
 from .arrays import Floats, Ints, pack, unpack
 from .framing import Windows
 from .metrics import auc, ccc
+from .screen import Clips
 
 _PER_WINDOW = ("labels", "players", "sessions", "seconds")
 
@@ -55,5 +56,7 @@ class Samples:
     def from_bytes(cls, content: bytes, name: str = "holdout.npz") -> Samples:
         arrays = unpack(content, name)
         windows = Windows(arrays["ticks"], arrays["ends"], int(arrays["length"]))
+        if "frames" in arrays:
+            windows = Clips(**vars(windows), frames=int(arrays["frames"]))
         per_window = {name: arrays[name] for name in _PER_WINDOW}
         return cls(windows, names=tuple(arrays["names"].tolist()), **per_window)
