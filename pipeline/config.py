@@ -79,6 +79,9 @@ class Config:
     )
     label: str | None = _option("log", str, "COLUMN", "the trace to predict")
     ignore: tuple[str, ...] = _option("log", _list(str), "GLOB,...", "columns to leave out", ())
+    keep: tuple[str, ...] = _option(
+        "log", _list(str), "GLOB,...", "columns to use though they look like ids or labels", ()
+    )
     events: tuple[str, ...] = _option(
         "log", _list(str), "GLOB,...", "columns to sum over a tick, not average", ()
     )

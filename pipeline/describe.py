@@ -6,7 +6,6 @@ from pathlib import Path
 from ..benchmarks import tables
 from ..edge import Bundle
 from ..edge.errors import require
-from ..train import datasets
 from .config import Config
 from .run import Run
 
@@ -57,21 +56,6 @@ def bundle_summary(path: Path) -> str:
 
 def log_summary(config: Config) -> str:
     require("logs")
-    from ..train import data
-    from ..train.logs import read_log
+    from .inspecting import summary
 
-    with datasets.locate(config.logs) as paths:
-        source = read_log(paths, config.log_options, need_label=False)
-    sessions = source.sessions
-    roles = dict.fromkeys(source.features, "feature")
-    left_out = source.left_out | data.unusable(source.features, sessions)
-    roles |= {name: f"left out: {why}" for name, why in left_out.items()}
-    roles = {column: role for role, column in source.roles.items()} | roles
-    parts = [
-        f"{sum(len(session.times) for session in sessions):,} rows in {len(paths)} file(s): "
-        f"{len({session.player for session in sessions})} player(s), {len(sessions)} session(s), "
-        f"{1 / data.row_interval(sessions):.3g} rows a second, "
-        f"ticks of {data.tick_seconds(sessions):g} s.",
-        tables.as_text([["column", "role"], *([repr(name), roles[name]] for name in roles)]),
-    ]
-    return "\n\n".join(parts)
+    return summary(config)

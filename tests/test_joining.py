@@ -188,6 +188,12 @@ def test_a_row_for_each_observer_keeps_both(read):
     assert session.observations.values.tolist() == [["bored", "ann"], ["bored", "bob"]] * 2
 
 
+def test_a_trace_alone_is_a_session_where_no_feature_is_needed(read):
+    (session,) = read({"a.csv": trace((1, 5), (40, 6))}, need_features=False).sessions
+    assert session.rows.shape == (2, 0)
+    assert (session.times.tolist(), session.labels.tolist()) == ([1, 40], [5, 6])
+
+
 UNNAMED = table("player,time,x", [("a", t, t) for t in range(9)])
 REFUSED = {
     "streams on two clocks": (

@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sentis import assert_sentis_accepts
 
 from affectedge.edge import Bundle, Network, Predictor
 from affectedge.edge.backends.native import host, library_file
@@ -19,6 +18,7 @@ from affectedge.export import api
 from affectedge.export.libraries import TARGETS, ZIG
 from affectedge.export.onnx import to_onnx
 from helpers import assert_refused, bundle_of, needs, random_network
+from sentis import assert_sentis_accepts
 
 CASE = _, MANIFEST, WINDOWS = random_network(ticks=5, features=7, hidden=(70, 5), outputs=2)
 GAME = b"""

@@ -11,6 +11,9 @@ from functools import lru_cache
 
 TIME_UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0, "days": 86400.0}
 
+AN_ID = "an id, a row number or a clock"
+
+_COUNTERS = {"frame", "tick", "row", "index", "idx", "sample", "step", "seq", "sequence", "line"}
 _UNIT_WORDS = {
     **dict.fromkeys(("s", "sec", "secs", "seconds"), "s"),
     **dict.fromkeys(("ms", "msec", "millis", "milliseconds"), "ms"),
@@ -46,6 +49,7 @@ class LogOptions:
     time_unit: str | None = None
     game: str | None = None
     ignore: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
     events: tuple[str, ...] = ()
 
     def names_for(self, role: str) -> tuple[str, ...]:
@@ -105,10 +109,16 @@ def _words(name: str) -> str:
     return " " + " ".join(re.findall(r"[^\W_]+", spaced.casefold())) + " "
 
 
+def is_a_counter(name: str) -> bool:
+    return any(word.removesuffix("s") in _COUNTERS for word in _words(name).split())
+
+
 def why_not_a_feature(name: str, labels: Iterable[str], options: LogOptions) -> str | None:
     """The reason that a column with no role is left out, if its name gives one."""
     if matches(name, options.ignore):
         return "ignored"
+    if matches(name, options.keep):
+        return None
     if key(name).startswith(("[control]", "[string]", "[output]")):
         return f"an AGAIN {key(name).partition(']')[0]}] column"
     for label in labels:
@@ -121,5 +131,5 @@ def why_not_a_feature(name: str, labels: Iterable[str], options: LogOptions) -> 
     if key(name) in _USUAL_NAMES["label"]:
         return "another label"
     if key(name) in _NO_FEATURES or _words(name).endswith((" id ", " uid ", " uuid ", " guid ")):
-        return "an id, a row number or a clock"
+        return AN_ID
     return None

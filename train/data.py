@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import logging
+import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,15 +22,19 @@ from ..edge.framing import (
     totals,
 )
 from ..edge.samples import Samples
-from . import columns
+from . import columns, limits
 from .defaults import LABEL_DELAY_SECONDS, WINDOW_SECONDS
-from .limits import MAX_INPUTS
+from .leaks import unusable
 from .sessions import Log, Session, listed
 from .simulation import PLAYER_PREFIX
 
 log = logging.getLogger(__name__)
 
 MIN_PLAYERS = 5
+_THREADS = min(4, os.cpu_count() or 1)
+
+Chosen = list[int] | slice
+_ALL = slice(None)
 
 
 @dataclass(frozen=True)
@@ -54,7 +60,7 @@ class Data:
         digest = hashlib.sha256(repr(shaping).encode())
         for part in self.parts.values():
             for array in (part.windows.ticks, part.windows.ends, part.labels, part.players):
-                digest.update(array.tobytes())
+                digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
 
 
@@ -84,22 +90,34 @@ def prepare(
     label_delay: float = LABEL_DELAY_SECONDS,
 ) -> Data:
     """Split by player, then frame. `window` and `label_delay` are in seconds."""
-    sessions = _labelled(source)
+    sessions = labelled(source)
     groups = split_players([session.player for session in sessions], seed)
     parts = [[session for session in sessions if session.player in group] for group in groups]
+    return framed(source, parts, events, window, label_delay)
 
-    left_out = unusable(source.features, parts[0])
+
+def framed(
+    source: Log,
+    parts: Sequence[Sequence[Session]],
+    events: Sequence[str] = (),
+    window: float = WINDOW_SECONDS,
+    label_delay: float = LABEL_DELAY_SECONDS,
+) -> Data:
+    """`parts` has the labelled sessions to train, to validate and to test on."""
+    left_out = unusable(source, parts[0])
     kept = [index for index, name in enumerate(source.features) if name not in left_out]
     if not kept:
-        raise InputError(f"no feature is left to learn from ({left_out}); log more game values")
-    if left_out:
-        parts = [[replace(s, rows=s.rows[:, kept]) for s in part] for part in parts]
-    framing = fit_framing(
-        [source.features[index] for index in kept], parts[0], (*events, *source.events), window
-    )
+        raise InputError(
+            f"no feature is left to learn from ({left_out}); log more game values, or --keep one"
+        )
+    features = [source.features[index] for index in kept]
+    chosen = kept if left_out else _ALL
+    framing = fit_framing(features, parts[0], (*events, *source.events), window, chosen)
 
     delay = round(label_delay / framing.tick_seconds)
-    train, validation, test = (_samples(part, framing, delay) for part in parts)
+    ticks = sum(_most_ticks(session, framing) for part in parts for session in part)
+    limits.check_size(ticks, "ticks", len(kept), "use fewer sessions")
+    train, validation, test = (_samples(part, framing, delay, chosen) for part in parts)
     output = columns.output_name(source.roles["label"])
     return Data(
         framing,
@@ -112,7 +130,7 @@ def prepare(
     )
 
 
-def _labelled(source: Log) -> list[Session]:
+def labelled(source: Log) -> list[Session]:
     """The sessions whose label moves. The others can't be scaled, and teach nothing."""
     label = source.roles["label"]
     sessions = [s for s in source.sessions if len(np.unique(s.labels[np.isfinite(s.labels)])) > 1]
@@ -122,11 +140,11 @@ def _labelled(source: Log) -> list[Session]:
             "name a column that changes during play with --label"
         )
     others = sorted(set(source.sessions) - set(sessions), key=lambda s: (s.player, s.name))
-    for why, labelled in (
+    for why, traced in (
         ("that nobody labelled", False),
         (f"in which {label!r} is constant", True),
     ):
-        if names := [(s.player, s.name) for s in others if np.isfinite(s.labels).any() == labelled]:
+        if names := [(s.player, s.name) for s in others if np.isfinite(s.labels).any() == traced]:
             log.warning("left out %d session(s) %s: %s", len(names), why, listed(names))
     if (count := len({session.player for session in sessions})) < MIN_PLAYERS:
         raise InputError(
@@ -136,58 +154,50 @@ def _labelled(source: Log) -> list[Session]:
     return sessions
 
 
-def unusable(features: Sequence[str], training: Sequence[Session]) -> dict[str, str]:
-    """Features with no values, and those that are the label, or its steps, by another name."""
-    copies = np.zeros(len(features))
-    seen = np.zeros(len(features), bool)
-    for session in training:
-        seen |= np.isfinite(session.rows).any(axis=0)
-        steps = np.diff(session.labels, prepend=session.labels[0])
-        correlations = [_correlation(session.rows, target) for target in (session.labels, steps)]
-        copies += np.abs(correlations).max(axis=0) > 0.9999
-    copied = copies > len(training) / 2
-    return {
-        name: "a copy of the label" if copied[index] else "empty for the training players"
-        for index, name in enumerate(features)
-        if copied[index] or not seen[index]
-    }
-
-
-def _correlation(rows: Floats, target: Floats) -> Floats:
-    stride = max(1, len(target) // 256)
-    x, y = rows[::stride].astype(np.float64), target[::stride, None]
-    good = np.isfinite(x) & np.isfinite(y)
-    count = np.maximum(good.sum(axis=0), 1)
-    x, y = (np.where(good, v - np.where(good, v, 0).sum(axis=0) / count, 0) for v in (x, y))
-    spread = np.sqrt((x * x).sum(axis=0) * (y * y).sum(axis=0))
-    return np.where(count > 4, (x * y).sum(axis=0) / np.maximum(spread, 1e-300), 0)
-
-
 def fit_framing(
-    features: Sequence[str], training: Sequence[Session], events: Sequence[str], window: float
+    features: Sequence[str],
+    training: Sequence[Session],
+    events: Sequence[str],
+    window: float,
+    chosen: Chosen = _ALL,
 ) -> Framing:
+    """`chosen` says which of the sessions' columns are `features`."""
     tick = tick_seconds(training)
     window_ticks = max(1, round(window / tick))
-    if window_ticks * len(features) > MAX_INPUTS:
+    if window_ticks * len(features) > limits.MAX_INPUTS:
         raise InputError(
             f"{window_ticks} ticks of {len(features)} features are more than the limit of "
-            f"{MAX_INPUTS} inputs; shorten --window, or leave features out with --ignore"
+            f"{limits.MAX_INPUTS} inputs; shorten --window, or leave features out with --ignore"
         )
     is_event = np.array([name in events or columns.matches(name, events) for name in features])
-    ticks = np.concatenate(
-        [tick_values(*totals(s.rows, tick_starts(s.times, tick)[1]), is_event) for s in training]
-    )
-    medians, lows, highs = zip(*map(_spread, ticks.T, is_event), strict=True)
+    starts = [tick_starts(session.times, tick)[1] for session in training]
+    edges = np.cumsum([0, *map(len, starts)])
+    ticks = np.empty((len(features), edges[-1]), np.float32)
+
+    def fill(index: int) -> None:
+        values = tick_values(*totals(training[index].rows[:, chosen], starts[index]), is_event)
+        ticks[:, edges[index] : edges[index + 1]] = values.T
+
+    with ThreadPoolExecutor(_THREADS) as pool:
+        list(pool.map(fill, range(len(training))))
+        medians, lows, highs = zip(*pool.map(_spread, ticks, is_event), strict=True)
     summed = tuple(name for name, event in zip(features, is_event, strict=True) if event)
     return Framing(tuple(features), medians, summed, tick, window_ticks, lows=lows, highs=highs)
 
 
 def _spread(ticks: Floats, is_event: bool) -> tuple[float, float, float]:
     """One feature's median, least and greatest value. A missing event counts as 0."""
-    ticks = ticks[np.isfinite(ticks)]
+    ticks = np.sort(ticks[np.isfinite(ticks)])  # quicker than np.median's partition
     if is_event or not len(ticks):
         return 0.0, float(ticks.min(initial=0)), float(ticks.max(initial=0))
-    return float(np.median(ticks)), float(ticks.min()), float(ticks.max())
+    middle = ticks[(len(ticks) - 1) // 2 : len(ticks) // 2 + 1]
+    return float(middle.mean()), float(ticks[0]), float(ticks[-1])
+
+
+def _most_ticks(session: Session, framing: Framing) -> int:
+    """A short pause is filled with ticks, and a long one is skipped."""
+    steps = np.diff(tick_starts(session.times, framing.tick_seconds)[0])
+    return 1 + int(np.where(steps > framing.window_ticks + 1, 1, steps).sum())
 
 
 def _window_labels(session: Session, framing: Framing, ends: Ints) -> Floats:
@@ -202,21 +212,25 @@ def _window_labels(session: Session, framing: Framing, ends: Ints) -> Floats:
     return np.where(known, (running[stop] - running[start]) / np.maximum(stop - start, 1), np.nan)
 
 
-def _samples(sessions: Sequence[Session], framing: Framing, delay: int) -> Samples:
+def _samples(sessions: Sequence[Session], framing: Framing, delay: int, chosen: Chosen) -> Samples:
+    def frame(session: Session) -> tuple[Windows, Ints, Floats]:
+        windows, numbers = frame_session(framing, session.times, session.rows[:, chosen])
+        return windows, numbers, _window_labels(session, framing, numbers + delay)
+
+    most = sum(_most_ticks(session, framing) for session in sessions)
+    ticks = np.empty((most, len(framing.features)), np.float32)
     names: dict[str, int] = {}
     pieces, offset = [], 0
-    for index, session in enumerate(sessions):
-        windows, numbers = frame_session(framing, session.times, session.rows)
-        labels = _window_labels(session, framing, numbers + delay)
-        known = np.isfinite(labels)
-        if count := int(known.sum()):
-            player = names.setdefault(session.player, len(names))
-            ids = np.full(count, player), np.full(count, index)
-            seconds = numbers[known] * framing.tick_seconds
-            pieces.append(
-                (windows.ticks, windows.ends[known] + offset, labels[known], *ids, seconds)
-            )
-            offset += len(windows.ticks)
+    with ThreadPoolExecutor(_THREADS) as pool:
+        for index, (windows, numbers, labels) in enumerate(pool.map(frame, sessions)):
+            known = np.isfinite(labels)
+            if count := int(known.sum()):
+                player = names.setdefault(sessions[index].player, len(names))
+                ids = np.full(count, player), np.full(count, index)
+                seconds = numbers[known] * framing.tick_seconds
+                pieces.append((windows.ends[known] + offset, labels[known], *ids, seconds))
+                ticks[offset : offset + len(windows.ticks)] = windows.ticks
+                offset += len(windows.ticks)
     seconds_needed = (framing.window_ticks + delay) * framing.tick_seconds
     if sum(len(piece[1]) for piece in pieces) < 2:
         raise InputError(
@@ -225,8 +239,6 @@ def _samples(sessions: Sequence[Session], framing: Framing, delay: int) -> Sampl
         )
     if short := len(sessions) - len(pieces):
         log.warning("left out %d session(s) shorter than %g s", short, seconds_needed)
-    ticks, ends, labels, players, session_ids, seconds = map(
-        np.concatenate, zip(*pieces, strict=True)
-    )
-    windows = Windows(ticks, ends, framing.window_ticks)
+    ends, labels, players, session_ids, seconds = map(np.concatenate, zip(*pieces, strict=True))
+    windows = Windows(ticks[:offset], ends, framing.window_ticks)
     return Samples(windows, labels.astype(np.float32), players, session_ids, seconds, tuple(names))

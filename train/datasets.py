@@ -5,6 +5,7 @@ from __future__ import annotations
 import glob
 import logging
 import os
+import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,7 +14,7 @@ from pathlib import Path
 
 from ..edge.errors import InputError
 from . import simulation
-from .columns import LogOptions
+from .columns import LogOptions, is_path_pattern
 
 log = logging.getLogger(__name__)
 
@@ -80,6 +81,10 @@ def credits(sources: Sequence[str]) -> list[str]:
 
 def with_defaults(sources: Sequence[str], options: LogOptions) -> LogOptions:
     """Add what the named data sets need in order to be read."""
+    if options.player and is_path_pattern(options.player):
+        # The options go into the bundle, and the folders above the first field are this machine's.
+        pattern = re.sub(r"^[^{]*[/\\]", "", options.player)
+        options = replace(options, player=pattern)
     for data in (DATA_SETS[source] for source in sources if source in DATA_SETS):
         ignore = tuple(dict.fromkeys((*options.ignore, *data.ignore)))
         options = replace(options, rate=options.rate or data.rate, ignore=ignore)

@@ -8,6 +8,7 @@ import io
 import json
 import logging
 import re
+import tempfile
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
@@ -144,7 +145,7 @@ class _Csv(Source):
             raise NoRows(f"{path} {cause}; export the log again")
         if "\ufffd" in "".join(lines[:-1]) and "\0" in lines[0]:
             raise UnicodeError("UTF-8")
-        self._separator = opener.separator(path, lines[0])
+        self._separator = opener.separator(path, lines)
         reader = csv.reader(lines, delimiter=self._separator)
         top = [(row, reader.line_num) for row in reader]
         index = opener.header_row([row for row, _ in top])
@@ -213,22 +214,61 @@ class _Csv(Source):
             ) from None
 
 
-def _json_lines(path: Path) -> Source:
-    import pyarrow.json
+class _JsonLines(Source):
+    """Every value is read as text, as in a CSV file, so a key may change its type or be NaN."""
 
-    lines = _Lines(path)
-    try:
-        json.loads(lines.open_line)
-    except ValueError:
-        lines.drop_open_line()
-    with lines.stream() as stream:
-        top = stream.read(_BLOCK_BYTES).strip().partition(b"\n")[0]
-    if not top:
-        raise NoRows(f"{path} is empty; export the log again")
-    limits.check_rows(lines.count, top.count(b'":'))
-    with lines.stream() as stream:
-        table = pyarrow.json.read_json(stream, pyarrow.json.ReadOptions(block_size=_BLOCK_BYTES))
-    return _Loaded(str(path), _flat(table))
+    def __init__(self, path: Path, connection: duckdb.DuckDBPyConnection) -> None:
+        self._lines, self._connection = _Lines(path), connection
+        try:
+            json.loads(self._lines.open_line)
+        except ValueError:
+            self._lines.drop_open_line()
+        self._shape: dict[str, Any] = {}
+        for lines in self._batches_of_lines():
+            objects = "json_valid(line) AND starts_with(line, '{')"
+            if wrong := lines.filter(f"NOT ({objects})").min("number").fetchall()[0][0]:
+                raise InputError(
+                    f"{path}: line {wrong} is not a JSON object; write one object on each line"
+                )
+            ((shape,),) = lines.aggregate("json_group_structure(line::JSON)").fetchall()
+            _add_keys(self._shape, json.loads(shape))
+            _check_columns(path, len(self._shape))
+        names = self._parsed(connection.sql("SELECT '{}' line")).column_names if self._shape else []
+        super().__init__(str(path), names, self._lines.count + 1)
+
+    def _batches_of_lines(self) -> Iterator[duckdb.DuckDBPyRelation]:
+        with io.TextIOWrapper(self._lines.stream(), "utf-8-sig") as text:
+            first = 1
+            while lines := text.readlines(_BLOCK_BYTES):
+                numbers, first = np.arange(first, first + len(lines)), first + len(lines)
+                table = pa.table({"number": numbers, "line": [line.strip() for line in lines]})
+                yield self._connection.from_arrow(table).filter("line != ''")
+
+    def _parsed(self, lines: duckdb.DuckDBPyRelation) -> pa.Table:
+        shape = duckdb.ConstantExpression(json.dumps(self._shape))
+        rows = duckdb.FunctionExpression("json_transform", duckdb.ColumnExpression("line"), shape)
+        return _flat(pa.Table.from_struct_array(pa.table(lines.select(rows))[0]))
+
+    def batches(self, columns: Sequence[int]) -> Iterator[pa.RecordBatch]:
+        for lines in self._batches_of_lines():
+            yield from self._parsed(lines).select(columns).to_batches()
+
+
+def _add_keys(shape: dict[str, Any], found: object) -> None:
+    for name, kind in found.items() if isinstance(found, dict) else ():
+        if name and isinstance(kind, dict):
+            shape[name] = shape[name] if isinstance(shape.get(name), dict) else {}
+            _add_keys(shape[name], kind)
+        elif name:
+            shape.setdefault(name, "VARCHAR")
+
+
+def _check_columns(path: Path, count: int) -> None:
+    if count > limits.MAX_COLUMNS:
+        raise InputError(
+            f"{path} has more columns than the limit of {limits.MAX_COLUMNS:,}; "
+            f"export at most {limits.MAX_FEATURES:,} features"
+        )
 
 
 def _cell_text(value: object) -> str | None:
@@ -256,7 +296,7 @@ def _sheets(path: Path, opener: Opener) -> list[Source]:
             table = pa.table([pa.array(column, pa.string()) for column in cells], top[index])
             found.append(_Loaded(f"{path} (sheet {sheet!r})", table))
     if not found:
-        raise NoRows(f"{path} is empty; export the log again")
+        raise NoRows(f"{path} has no rows; export the log again")
     ours = [source for source in found if opener.known(source.names) > 1] or found[:1]
     for source in found:
         if source not in ours:
@@ -277,7 +317,7 @@ class Opener:
             if name.endswith(WORKBOOKS):
                 return _sheets(path, self)
             if name.endswith((*JSON_LINES, ".json")):
-                return [_json_lines(path)]
+                return [_JsonLines(path, self._connection)]
             return [_Parquet(path) if name.endswith(PARQUET) else _Csv(path, self)]
 
     def known(self, names: Sequence[str]) -> int:
@@ -287,17 +327,16 @@ class Opener:
         ranks = [(self.known(row), sum(bool(cell.strip()) for cell in row)) for row in rows]
         return ranks.index(max(ranks))
 
-    def separator(self, path: Path, first_line: str) -> str:
-        if first_line in self.separators:
-            return self.separators[first_line]
-        if max(map(first_line.count, ",;\t|")) > limits.MAX_COLUMNS:
-            raise InputError(
-                f"{path} has more columns than the limit of {limits.MAX_COLUMNS:,}; "
-                f"export at most {limits.MAX_FEATURES:,} features"
-            )
-        ((separator,),) = self._connection.execute(
-            "SELECT Delimiter FROM sniff_csv(?, header=false, null_padding=true, "
-            "strict_mode=false, ignore_errors=true, comment='', all_varchar=true, sample_size=128)",
-            [glob.escape(str(path.absolute()))],
-        ).fetchall()
+    def separator(self, path: Path, lines: Sequence[str]) -> str:
+        if lines[0] in self.separators:
+            return self.separators[lines[0]]
+        _check_columns(path, max(map(lines[0].count, ",;\t|")))
+        with tempfile.TemporaryDirectory() as scratch:
+            top = Path(scratch) / "top.csv"  # DuckDB's sniffer refuses mixed line ends
+            top.write_bytes("".join(line.rstrip("\r\n") + "\n" for line in lines).encode())
+            ((separator,),) = self._connection.execute(
+                "SELECT Delimiter FROM sniff_csv(?, header=false, null_padding=true, "
+                "ignore_errors=true, comment='', all_varchar=true)",
+                [glob.escape(str(top))],
+            ).fetchall()
         return str(separator)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
 import duckdb
 import numpy as np
@@ -24,6 +24,9 @@ from .table import Columns, Table, Wanted, connect
 __all__ = ["Log", "Observations", "Session", "read_log"]
 
 log = logging.getLogger(__name__)
+
+Given = TypeVar("Given")
+Found = TypeVar("Found")
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +52,7 @@ def read_log(
     features: Sequence[str] | None = None,
     need_label: bool = True,
     *,
+    need_features: bool = True,
     observers: Sequence[str | tuple[str, ...]] = (),
     modalities: Sequence[Sequence[str]] = (),
 ) -> Log:
@@ -62,33 +66,32 @@ def read_log(
     labels = labels or [options.names_for("label")]
     expected = [n for role in ("player", "session", "time") for n in options.names_for(role)]
     expected += [*(name for names in labels for name in names), *(features or ())]
-    tables, files = [], []
-    empty: list[NoRows] = []
     with connect() as connection:
         opener = Opener(connection, expected)
-        for path in paths:
-            with _set_aside(empty):
-                tables += [Table(path, source) for source in opener.open(path)]
-        if not tables:
-            raise empty[0]
+        opened = _with_rows(lambda path: [Table(path, each) for each in opener.open(path)], paths)
+        tables = [table for its in opened for table in its]
         found = layouts(tables, options, labels, features, need_label)
         widths = [len(layout.candidates) for layout in found]
         rows = [table.rows for table in tables]
         limits.check_rows(sum(rows), round(np.average(widths, weights=np.maximum(rows, 1))))
-        for layout in found:
-            if features is None or layout.candidates or (observers and any(layout.labels)):
-                with _set_aside(empty):
-                    files.append(_read(connection, layout, options, features, bool(observers)))
-    if empty and not files:
-        raise empty[0]
-    for error in empty:
-        log.warning("%s, and is left out", str(error).rpartition(";")[0])
+        needed = [
+            layout
+            for layout in found
+            if features is None or layout.candidates or (observers and any(layout.labels))
+        ]
+        files = _with_rows(
+            lambda layout: _read(connection, layout, options, features, bool(observers)), needed
+        )
     if files and not any(len(file.read.places) for file in files):
         games = sorted({game for table in tables for game in table.passed_over})
         raise InputError(f"no rows are of the game {options.game!r}; choose from {games}")
 
     left_out = {name: why for layout in found for name, why in layout.left_out.items()}
     names = tuple(features or _numeric_columns(files, left_out))
+    if need_features and not names:
+        raise InputError(
+            f"{files[0].name} has no numeric column to learn from; give the logs of game values too"
+        )
     held = [_held_by(file, names) for file in files]
     _check_given(names, set().union(*held), modalities, tables[0])
     streams = _streams(files, held, names)
@@ -96,9 +99,11 @@ def read_log(
     parts = [
         part
         for file, its, stream in zip(files, held, streams, strict=True)
-        for part in _parts(file, its, stream, options, states)
+        # With no feature at all, an empty column stands in, so that each file makes sessions.
+        for part in _parts(file, its, stream if names else (0,), options, states)
     ]
-    sessions = join(parts, len(names), None if states is None else list(states))
+    sessions = join(parts, len(names) or 1, None if states is None else list(states))
+    sessions = sessions if names else [replace(s, rows=s.rows[:, :0]) for s in sessions]
 
     roles = {role: column for layout in found[::-1] for role, column in layout.roles.items()}
     for index, role in enumerate(["label", "second label"][: len(labels)]):
@@ -113,15 +118,23 @@ def read_log(
         any(again.is_clean_data(table.header) for table in tables),
         tuple(name for name in names if columns.key(name) in marked),
         tuple(dict.fromkeys(tuple(names[i] for i in stream) for stream in streams if stream)),
+        options.keep,
     )
 
 
-@contextmanager
-def _set_aside(empty: list[NoRows]) -> Iterator[None]:
-    try:
-        yield
-    except NoRows as error:
-        empty.append(error)
+def _with_rows(read: Callable[[Given], Found], files: Sequence[Given]) -> list[Found]:
+    """Read each file. One with no rows is an error only if all are so."""
+    found, empty = [], []
+    for file in files:
+        try:
+            found.append(read(file))
+        except NoRows as error:
+            empty.append(error)
+    if empty and not found:
+        raise empty[0]
+    for cause in empty:
+        log.warning("%s, and is left out", str(cause).rpartition(";")[0])
+    return found
 
 
 def _read(
@@ -178,10 +191,6 @@ def _numeric_columns(files: Sequence[_File], left_out: dict[str, str]) -> list[s
                     left_out.setdefault(name, "empty")
     for column in filter(None, columns.find_each(list(left_out), names)):
         del left_out[column]
-    if not names:
-        raise InputError(
-            f"{files[0].name} has no numeric column to learn from; give the logs of game values too"
-        )
     if len(names) > limits.MAX_FEATURES:
         raise InputError(
             f"the files have {len(names)} features and the limit is {limits.MAX_FEATURES}; "
@@ -296,7 +305,7 @@ def _parts(
     if not sessions or not (stream or labelled):
         return
     labels, values = _labels(file, states), _values(file, held, stream)
-    times = _seconds(file, [rows for *_, rows in sessions], options, regular=bool(stream))
+    times = _seconds(file, [rows for *_, rows in sessions], options, regular=bool(held))
     from_start = "validity" in file.layout.roles
     for player, session, rows in sessions:
         own = labels[rows]

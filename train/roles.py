@@ -58,10 +58,10 @@ def layouts(
         if not any(layout.labels[index] for layout in found):
             fix = "add raw_annotation.csv" if raw else "add a file of labels"
             raise missing(tables[0], names[0], f"name the label column with --label, or {fix}")
-    for patterns, option in ((options.ignore, "--ignore"), (options.events, "--events")):
-        for pattern in () if features else patterns:
+    for option in ("ignore", "keep", "events"):
+        for pattern in () if features else getattr(options, option):
             if not any(columns.matches(name, [pattern]) for t in tables for name in t.header):
-                raise InputError(f"{option} {pattern!r} matches no column; check its spelling")
+                raise InputError(f"--{option} {pattern!r} matches no column; check its spelling")
     return found
 
 

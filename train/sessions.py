@@ -39,6 +39,7 @@ class Log:
     scaled_by_session: bool = False  # AGAIN's clean file: a live game can't supply such values
     events: tuple[str, ...] = ()  # the features whose columns are marked [event]
     streams: tuple[tuple[str, ...], ...] = ()  # the features that come from the same files
+    keep: tuple[str, ...] = ()  # patterns of the features to use, whatever they look like
 
 
 def listed(sessions: Iterable[tuple[str, str]], most: int = 20) -> str:
