@@ -10,7 +10,7 @@ from ..edge.arrays import Floats
 from ..edge.backends import Answers
 from ..edge.backends.native import host, library_file
 from ..edge.bundle import NETWORK, at_precision
-from . import emulate
+from . import api, emulate, wasm
 from .quantise import tolerance
 
 _EMULATED_MULTIPLIES = 1e7  # under a second for each library
@@ -38,6 +38,9 @@ def verify(bundle: Bundle, reference: Network, windows: Floats | None = None) ->
             if (name := backends.artifact(backend, precision, prefix)) in bundle.files:
                 answers = exact if backend in backends.EXACT else loose
                 errors[name] = answers.check(name, backends.load(bundle, backend, precision))
+        if api.WASM in bundle.files and precision == bundle.manifest.native_precision:
+            run_module = wasm.load(bundle.files[api.WASM], bundle.manifest)
+            errors[api.WASM] = exact.check(api.WASM, run_module)
         some = Answers(windows[:count], exact.outputs[:count])
         for target, cpus in emulate.CPUS.items():
             name = at_precision(library_file(target, prefix), precision)

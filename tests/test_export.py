@@ -80,7 +80,8 @@ def test_every_artifact_matches_the_reference(case, clipped):
     )
     assert {"model.onnx", "model.tflite", "network.npz"} < errors.keys()
     assert {"lib/linux-aarch64/libaffect.so", "lib/linux-armv7/libaffect.so"} < errors.keys()
-    assert len(errors) == 12
+    assert "web/affect.wasm" in errors
+    assert len(errors) == 13
     assert max(error for name, error in errors.items() if ".int8." not in name) < 1e-4
 
 
@@ -91,7 +92,7 @@ def test_a_wrong_artifact_fails_verification(shift):
     near = network.with_dense([*network.dense[:-1], replace(last, bias=last.bias + shift)])
     right, wrong = (make_bundle(model, manifest, windows) for model in (network, near))
     names = [name for name in verify(right, network) if (".int8." in name) == (shift > 0.01)]
-    assert len(names) == 6
+    assert len(names) == (6 if shift > 0.01 else 7)  # WebAssembly has only the default precision
     for name in set(names) - {"network.int8.npz"}:  # that one is the others' reference
         mixed = replace(right, files={**right.files, name: wrong.files[name]})
         with pytest.raises(CheckFailed, match=f"{name} differs"):
