@@ -82,7 +82,8 @@ class NumpyStream:
 
     def push(self, values: Frame, time: float, /) -> int:
         try:
-            row = self._pack(*self._pick(values))
+            # A subclass, such as defaultdict, could make up a value that is missing.
+            row = self._pack(*self._pick(values if type(values) is dict else {}))
         except (LookupError, TypeError, OverflowError, struct.error):
             with np.errstate(over="ignore"):
                 row = np.array(as_numbers(values, self._framing.features), np.float32).tobytes()

@@ -3,7 +3,7 @@ import json
 import shutil
 import subprocess
 import sys
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from fractions import Fraction
@@ -162,6 +162,24 @@ def test_push_takes_any_mapping_of_any_numbers(bundle, backend):
         scores.append([model.push(values=given, t=Fraction(tick, 4)) for tick in range(-4, 1)][-1])
     assert isinstance(scores[0], float)
     assert len(set(scores)) == 1
+
+
+def test_native_push_reads_dicts_whose_keys_keep_changing(bundle):
+    native, reference = Predictor(bundle, "native"), Predictor(bundle, "numpy")
+    rng, scores = np.random.default_rng(0), []
+    for stretch in range(24):
+        keys = rng.permutation([*MANIFEST.framing.features, *"abcdefghi"[: stretch % 9]]).tolist()
+        keys = keys[: len(keys) - stretch % 3]
+        for step in range(300):
+            values = {
+                **frame(WINDOWS[(stretch + step // 20) % 40, 0]),
+                keys[0]: [None, -1][step % 2],
+            }
+            given = {key: values.get(key, "text") for key in keys[: len(keys) - (step % 7 == 6)]}
+            given = [given, defaultdict(float, given), {}][(step % 50 == 9) + 2 * (step == 100)]
+            scores.append([m.push(given, stretch * 5 + step / 60) for m in (native, reference)])
+    np.testing.assert_allclose(*np.array(scores, float).T, atol=1e-5)
+    assert len(np.unique(scores[60:])) > 100
 
 
 @streams

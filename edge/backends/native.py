@@ -45,7 +45,8 @@ _PYTHON_API = (
     "PyObject_CallFunctionObjArgs",
     "PyErr_Clear",
     "PyErr_Occurred",
-    "PyDict_GetItem",
+    "PyDict_GetItemWithError",
+    "PyDict_Next",
     "PyFloat_AsDouble",
     "PyLong_AsVoidPtr",
     "PyLong_FromLong",
@@ -137,12 +138,19 @@ class NativeStream:
         push = library.function("push", ctypes.c_int, _POINTER, _POINTER, ctypes.c_double)
         row = ctypes.c_float * len(names)
 
-        def otherwise(values: Frame, time: float) -> Any:
-            return push(state, row(*as_numbers(values, names)), as_time(time))
+        places = {name: place for place, name in enumerate(names)}
+        keys: list[object] = []  # alive for as long as the library knows their addresses
 
-        fields = (
-            ctypes.addressof(state),
-            *map(id, (otherwise, *names)),
-        )  # python.c's python_stream
-        stream = (_POINTER * len(fields))(*fields)
+        def otherwise(values: Frame, time: float) -> Any:
+            numbers = row(*as_numbers(values, names))
+            if type(values) is dict and len(values) <= 2 * len(names):
+                pairs = [n for key in values for n in (id(key), places.get(key, len(names)))]
+                stream[usual : usual + len(pairs) + 1] = [*pairs, 0]
+                keys[:] = values
+            return push(state, numbers, as_time(time))
+
+        # python.c's python_stream
+        fields = (ctypes.addressof(state), id(otherwise), id(None), 0, *map(id, names))
+        usual = len(fields)
+        stream = (ctypes.c_size_t * (usual + 4 * len(names) + 2))(*fields)
         self.push = library.builtin("push", ctypes.addressof(stream), keeping=(stream, otherwise))
