@@ -6,6 +6,10 @@ from ..edge.framing import JITTER_SECONDS, ROUNDING_SECONDS, TIME_BITS
 from .render import class_name, render
 
 WASM = "web/affect.wasm"
+_CANNOT_STREAM = (
+    "This model's features were scaled over whole sessions, so a live game can't feed it; "
+    "build it from AGAIN's raw_data.csv and raw_annotation.csv"
+)
 
 
 def _render(template: str, manifest: Manifest) -> bytes:
@@ -19,6 +23,7 @@ def _render(template: str, manifest: Manifest) -> bytes:
         signature=f"0x{manifest.signature:08x}",
         groups=[modalities.index(name) for name in modalities],
         library=at_precision(f"{manifest.name}.so", precision).removesuffix(".so"),
+        cannot_stream=_CANNOT_STREAM,
         jitter=JITTER_SECONDS,
         rounding=ROUNDING_SECONDS,
         time_bits=TIME_BITS,

@@ -8,6 +8,7 @@ Gather Gemm GlobalAveragePool Greater GreaterOrEqual Identity IsInf IsNaN Less L
 MatMul Max Min Mul Neg Not Or Pad Pow Reciprocal ReduceMax ReduceMean ReduceMin ReduceSum Relu
 ReduceSumSquare Reshape Sigmoid Slice Softmax Split Sqrt Squeeze Sub Tanh Transpose Unsqueeze
 Where"""
+SENTIS += " TopK"  # for medians; the manual lists it for every backend but GPUPixel
 
 
 def assert_sentis_accepts(content):

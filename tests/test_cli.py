@@ -205,7 +205,7 @@ def test_users_text_stays_text(affectedge, playtest, tmp_path):
     assert "img" not in dict(tags)
     assert hostile in "".join(texts)
     assert "=<b>$\\x$" in "".join(texts)
-    assert b"onerror" not in b"".join(snapshot(out / "bundle/c").values())
+    assert b"1>*/" not in b"".join(snapshot(out / "bundle/c").values())
     assert predicted(affectedge("predict", out, log))[0]["player"] == "'=<b>$\\x$01"
 
 
