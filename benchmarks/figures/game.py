@@ -1,0 +1,220 @@
+"""A frame's cost from Python, C and JavaScript, for the default build's 32 features."""
+
+import json
+import shutil
+import struct
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import count
+from operator import itemgetter
+from pathlib import Path
+
+import numpy as np
+
+from ...edge import Bundle, CheckFailed, Framing, Network, Predictor, Recorder
+from ...edge.arrays import Floats
+from ...edge.backends import Run
+from ...edge.backends.native import host, library_file
+from ...edge.bundle import at_precision, write_files
+from ...edge.stream import Frame
+from ...export.compact import compact
+from ...export.libraries import WEB, ZIG, host_targets
+from ...train import defaults
+from . import common, peers
+from .common import Burst, Figure, at_least, interleaved, show
+
+RATE = 60
+PACED_FRAMES = 1800
+PUSHES = 1_000_000
+_BUDGET_US = 0.001 * 1e6 / RATE
+_BURST_TICKS = 100
+_ORT_WEB = "onnxruntime-web@1.31.1"
+
+Push = Callable[[Frame, float], object]
+
+
+def ring_buffer(framing: Framing, run: Run, packed: bool) -> Push:
+    """What a user would write, at its fastest. It checks nothing, and knows of no gap or event."""
+    ticks, features, tick_seconds = (
+        framing.window_ticks,
+        len(framing.features),
+        framing.tick_seconds,
+    )
+    rows = np.zeros((RATE, features), np.float32)
+    ring = np.zeros((1, 2 * ticks, features), np.float32)  # twice over, so that no window wraps
+    means = [np.full(size, 1 / max(size, 1), np.float32) for size in range(RATE)]
+    pick, pack = itemgetter(*framing.features), struct.Struct(f"{features}f").pack_into
+    memory, row_bytes = rows.data.cast("B"), rows[0].nbytes
+    filled, closed, end, latest = 0, 0, tick_seconds - 1e-6, None
+
+    def push(values: Frame, t: float) -> object:
+        nonlocal filled, closed, end, latest
+        if t >= end:
+            at = closed % ticks
+            ring[0, at] = ring[0, at + ticks] = means[filled].dot(rows[:filled])
+            filled, closed, end = 0, closed + 1, end + tick_seconds
+            if closed >= ticks:
+                latest = run(ring[:, at + 1 : at + 1 + ticks]).item()
+        if packed:
+            pack(memory, filled * row_bytes, *pick(values))
+        else:
+            rows[filled] = pick(values)
+        filled += 1
+        return latest
+
+    return push
+
+
+def _ticks() -> Floats:
+    """Unseen players' values. Each lasts 15 frames, as the data has only four rows a second."""
+    return common.data().test.windows.ticks[:_BURST_TICKS]
+
+
+def _playing(push: Push, frames: Sequence[Frame]) -> Burst:
+    starts = count(0, len(frames))
+
+    def burst() -> float:
+        timed = [(frame, number / RATE) for number, frame in enumerate(frames, next(starts))]
+        start = time.perf_counter()
+        for frame, t in timed:
+            push(frame, t)
+        return (time.perf_counter() - start) * 1e6 / len(frames)
+
+    return burst
+
+
+def _frames(bundle: Bundle) -> list[Frame]:
+    """As a game's dict literal makes them: interned names, in an order of the game's own."""
+    names = [sys.intern(name) for name in bundle.manifest.framing.features]
+    ticks = [dict(sorted(zip(names, row, strict=True))) for row in _ticks().tolist()]
+    return [frame for frame in ticks for _ in range(RATE // 4)]
+
+
+def from_python(bundle: Bundle, network: Network) -> Iterator[Figure]:
+    framing, frames = bundle.manifest.framing, _frames(bundle)
+    runs = peers.set_ups(network, common.calibration())
+    alone = {key: common.one_by_one(run, common.timed_windows()) for key, run in runs.items()}
+    ranking = interleaved(alone, rounds=7)
+    fastest = min(ranking, key=ranking.__getitem__)
+    print("The fastest peer is", ", ".join(fastest), end="\n\n")
+
+    ours, fallback = "push", "push, numpy backend"
+    makers: dict[str, Callable[[], Push]] = {
+        ours: lambda: Predictor(bundle, "native").push,
+        fallback: lambda: Predictor(bundle, "numpy").push,
+        "ring buffer, rows assigned": partial(ring_buffer, framing, runs[fastest], False),
+        "ring buffer, rows packed by struct": partial(ring_buffer, framing, runs[fastest], True),
+    }
+    times = np.arange(len(frames)) / RATE
+    traces = [np.array(list(map(make(), frames, times)), float) for make in makers.values()]
+    tolerance = 1e-4 if fastest[1] == bundle.manifest.native_precision == "float32" else 0.05
+    if not np.allclose(traces, traces[0], atol=tolerance, equal_nan=True):
+        raise CheckFailed("the ring buffer and push give different answers")
+
+    json_frames = [json.loads(json.dumps(frame)) for frame in frames[:: RATE // 4]]
+    bursts = {name: _playing(make(), frames) for name, make in makers.items()}
+    for name, changed in (
+        ("push, one value None", [{**frame, framing.features[9]: None} for frame in frames]),
+        ("push, new key objects each frame", json_frames * (RATE // 4)),
+    ):
+        bursts[name] = _playing(makers[ours](), changed)
+    with tempfile.TemporaryDirectory() as scratch:
+        found = interleaved(bursts, rounds=61)
+        with Recorder(scratch, "timed") as recorder:
+            found |= interleaved({"Recorder.record": _playing(recorder.record, frames)}, rounds=9)
+    show(["from Python", "us a frame"], ([name, f"{us:.2f}"] for name, us in found.items()))
+    theirs = min(us for name, us in found.items() if name.startswith("ring"))
+    yield at_least("push from Python, against a NumPy ring buffer", theirs / found[ours], 2)
+
+
+# In a process of its own, where nothing else allocates. Each frame is a new dict of new floats.
+_MEMORY = """
+import gc, sys
+import numpy as np
+from affectedge.edge import Predictor
+
+model = Predictor.load(".", sys.argv[1])
+rows = np.fromfile("frames.f32", np.float32).reshape(-1, len(model.features))
+sizes = np.zeros((2, 2), int)
+
+def play(start, stop):
+    for number in range(start, stop):
+        model.push(dict(zip(model.features, rows[number % len(rows)].tolist())), number / 60)
+    with open("/proc/self/smaps_rollup") as file:
+        kb = int(file.read().partition("Anonymous:")[2].split()[0])
+    sys._clear_type_cache()  # it keeps the names that opening a file looks up
+    gc.collect()
+    sizes[int(start >= 60_000)] = kb, sys.getallocatedblocks()
+
+for start, pushes in ((0, 20_000), (20_000, 20_000), (40_000, 20_000), (60_000, int(sys.argv[2]))):
+    play(start, start + pushes)
+print(*sizes[1] - sizes[0])
+"""
+
+
+def memory(folder: Path) -> Iterator[Figure]:
+    for backend in ("native", "numpy"):
+        command = [sys.executable, "-c", _MEMORY, backend, str(PUSHES)]
+        kb, blocks = map(int, subprocess.check_output(command, cwd=folder).split())
+        grown = f"{kb:+} kB, {blocks:+} objects"
+        yield Figure(f"a million pushes, {backend}", grown, "no growth", max(kb, blocks) <= 0)
+
+
+def from_c(bundle: Bundle, folder: Path) -> Iterator[Figure]:
+    precision = bundle.manifest.native_precision
+    ways = {
+        "source": at_precision("c/affect.c", precision),
+        "library": str(folder / at_precision(library_file(host()), precision)),
+    }
+    rows = []
+    for way, file in ways.items():
+        search = f"-Wl,-rpath,{Path(file).parent}"
+        command = [str(ZIG), "cc", "-O2", "-mcpu=baseline", "-Ic", "paced.c", file, search]
+        subprocess.run([*command, "-o", way], cwd=folder, check=True)
+        printed = subprocess.check_output([f"./{way}", str(PACED_FRAMES)], cwd=folder, text=True)
+        micros, ran = np.loadtxt(printed.splitlines(), unpack=True)
+        figures = [*np.percentile(micros, [50, 99]), np.median(micros[ran == 1]), micros.max()]
+        rows.append([way, *(f"{figure:.2f}" for figure in figures)])
+        name, p99 = f"push from C ({way}), paced p99", figures[1]
+        yield Figure(name, f"{p99:.1f} us", f"< {_BUDGET_US:.1f} us", p99 < _BUDGET_US)
+    show(["from C, us", "p50", "p99", "p50 of frames that run the model", "worst"], rows)
+
+
+def from_javascript(bundles: Mapping[str, Bundle], folder: Path) -> Iterator[Figure]:
+    quietly = ("--silent", "--no-audit", "--no-fund", "--ignore-scripts", "--prefix", ".")
+    subprocess.run(["npm", "install", *quietly, _ORT_WEB], cwd=folder, check=True)
+    for index, (title, bundle) in enumerate(bundles.items()):
+        write_files(folder / f"web{index}", bundle.files)
+        command = ["node", "race.mjs", f"web{index}"]
+        found = json.loads(subprocess.check_output(command, cwd=folder))
+        rows = ([name, f"{us:.2f}"] for name, us in found.items())
+        show([f"in Node, {title} ({bundle.manifest.native_precision})", "us a call"], rows)
+        theirs = min(us for name, us in found.items() if name.startswith("onnxruntime-web"))
+        yield at_least(f"WebAssembly, {title}", theirs / found["predict"], 2)
+    shipped = next(iter(bundles.values())).files
+    kb = (len(shipped["web/affect.wasm"]) + len(shipped["web/affect.mjs"])) / 1000
+    yield Figure("WebAssembly with its module", f"{kb:.1f} kB", "< 64 kB", kb < 64)
+
+
+def in_the_game() -> Iterator[Figure]:
+    dense = common.trained("default", defaults.HIDDEN)
+    network = common.chosen(dense)
+    bundle = common.bundled(network, [*host_targets(), WEB])
+    yield from from_python(bundle, compact(network))
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        inputs = {
+            "frames.f32": np.repeat(_ticks(), RATE // 4, axis=0).tobytes(),
+            "windows.f32": common.timed_windows()[::4].tobytes(),
+        }
+        write_files(folder, {**bundle.contents(), **inputs})
+        for name in ("paced.c", "race.mjs"):
+            shutil.copy(Path(__file__).parents[1] / "templates" / name, folder)
+        yield from memory(folder)
+        yield from from_c(bundle, folder)
+        unpruned = common.bundled(dense, [WEB])
+        yield from from_javascript({"default build": bundle, "unpruned": unpruned}, folder)
