@@ -77,6 +77,24 @@ def test_copies_of_the_label_are_left_out():
     assert data.left_out == dict.fromkeys(["excitement", "change"], "a copy of the label")
 
 
+def test_ids_counters_and_near_copies_are_found_by_their_values(caplog):
+    names = ("noisy", "subject", "frame", "elapsed", "level", "skill", "related", "frame_rate")
+    log, rng = make_log(players=20, rows=200, features=names), np.random.default_rng(1)
+    for number, session in enumerate(log.sessions):
+        session.labels[:] = trace = rng.normal(size=200).cumsum()
+        noise = trace.std() * rng.normal(size=200)
+        made = (trace + 0.05 * noise, 1000 + number, np.arange(200), session.times, number % 3)
+        made += (rng.random(), trace + 0.4 * noise)
+        session.rows[:, :7] = np.column_stack(np.broadcast_arrays(*made))
+        session.rows[rng.random(session.rows.shape) < 0.1] = np.nan
+    data = prepare(log, seed=0)
+    assert data.framing.features == names[3:]
+    assert data.left_out["noisy"] == "a copy of the label"
+    assert data.left_out["subject"].startswith("an id")
+    assert "'elapsed' tells the time" in caplog.text
+    assert prepare(replace(log, keep=("*",)), seed=0).framing.features == names
+
+
 def test_a_session_with_a_constant_label_is_left_out():
     log = make_log(players=6)
     flat = replace(log.sessions[0], labels=np.ones(40))

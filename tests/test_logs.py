@@ -1,15 +1,18 @@
 """Files as people save them give the clean file's sessions, or a message with the cause."""
 
 import gzip
+import json
 import random
 import re
 from datetime import datetime, timedelta
 
 import duckdb
 import numpy as np
+import openpyxl
 import pytest
 
 from affectedge.edge import InputError
+from affectedge.train import datasets, formats
 from affectedge.train.columns import LogOptions
 from affectedge.train.logs import read_log
 
@@ -66,6 +69,7 @@ SAME = {
     "capitals": CLEAN.replace(HEADER, HEADER.upper()),
     "spaces": CLEAN.replace(",", " , "),
     "quotes": re.sub(r"[^,\n]+", r'"\g<0>"', CLEAN),
+    "quotes and tabs": re.sub(r"[^,\n]+", r'"\g<0>"', CLEAN).replace(",", "\t"),
     "reversed columns": "\n".join(",".join(r.split(",")[::-1]) for r in CLEAN.splitlines()),
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "row numbers": "\n".join(f"{i or ''},{row}" for i, row in enumerate(CLEAN.splitlines())),
@@ -75,6 +79,11 @@ SAME = {
     "shuffled": "\n".join([HEADER, *random.Random(0).sample(ROWS, len(ROWS))]),
     "pasted twice": "\n".join([HEADER, *ROWS, *ROWS]),
     "cut off by a crash": CLEAN + "Zoë,s1,4.0,26",
+    "each row twice": "\n".join([HEADER, *(row for row in ROWS for _ in "12")]),
+    "files pasted together": CLEAN.replace("\n7,", f"\n{HEADER}\n7,", 1),
+    "milliseconds, by name": with_column(2, lambda t: str(1000 * float(t))).replace(
+        "time", "Time (ms)"
+    ),
     "unix seconds": with_column(2, lambda t: str(1.7e9 + float(t))),
     "unix milliseconds": with_column(2, lambda t: str(int(1.7e12 + 1000 * float(t)))),
     "iso": dated("%Y-%m-%dT%H:%M:%S.%f+02:00"),
@@ -146,6 +155,85 @@ def test_gzip_parquet_and_odd_paths(tmp_path):
     assert_clean(read_log([tmp_path / "log.parquet"], LogOptions()))
 
 
+RECORDS = [
+    {"player": p, "session": s, "time": float(t), "speed": float(x), "alive": a == "1"}
+    | {"arousal": float(label)}
+    for p, s, t, x, a, label in (row.split(",") for row in ROWS)
+]
+LINES = "".join(json.dumps(record) + "\n" for record in RECORDS)
+SAME_LINES = {
+    "clean": LINES,
+    "windows": "\ufeff" + LINES.replace("\n", "\r\n\r\n"),
+    "an id that is now a number": LINES.replace('"7"', "7", 5),
+    "numbers as text": LINES.replace("1000.5", '"1000.5"'),
+    "a list": LINES.replace("{", '{"keys": ["up"], '),
+    "cut off by a crash": LINES + LINES[:50],
+}
+
+
+@pytest.mark.parametrize("variant", SAME_LINES)
+def test_json_lines_give_the_clean_result(tmp_path, variant):
+    assert_clean(read(tmp_path, SAME_LINES[variant], "log.jsonl"))
+
+
+def test_json_keys_may_nest_come_late_and_hold_nan(tmp_path, monkeypatch):
+    monkeypatch.setattr(formats, "_BLOCK_BYTES", 256)
+    values = [{"x": np.nan, "at": None}, {"x": -np.inf}, *[{"x": 1}] * 9, {"at": {"y": 2}}]
+    rows = [{"player": "p", "time": i, "arousal": i, **more} for i, more in enumerate(values)]
+    lines = [json.dumps(row) + "\n" for row in rows]
+    log = read(tmp_path, gzip.compress("".join(lines).encode()), "log.ndjson.gz")
+    assert log.features == ("x", "at.y")
+    expected = [[np.nan, -np.inf, *[1] * 9, np.nan], [*[np.nan] * 11, 2]]
+    np.testing.assert_array_equal(log.sessions[0].rows.T, expected)
+    for wrong in ("// a note\n", "[1]\n", '{"x": 1\n'):
+        with pytest.raises(InputError, match="line 10 is not a JSON object"):
+            read(tmp_path, "".join([*lines[:9], wrong, *lines[9:]]), "log.jsonl")
+
+
+@pytest.mark.parametrize("clock", [float, lambda t: datetime(2024, 3, 1) + timedelta(seconds=t)])
+def test_a_workbook_may_have_notes_a_title_and_a_sheet_for_each_player(tmp_path, clock):
+    book = openpyxl.Workbook()
+    book.active.append(["Play-test 3"])
+    book.active.append(["Held in March"])
+    for player in ("007", "7", "Zoë"):
+        sheet = book.create_sheet(player)
+        for row in (["Results"], [], list(RECORDS[0])):
+            sheet.append(row)
+        for record in (record for record in RECORDS if record["player"] == player):
+            typed = {"time": clock(record["time"]), "player": 7 if player == "7" else player}
+            sheet.append(list((record | typed).values()))
+    book.save(tmp_path / "log.xlsx")
+    assert_clean(read_log([tmp_path / "log.xlsx"], LogOptions()))
+
+
+@pytest.mark.parametrize("name", ["a.xlsx", "a.parquet", "a.csv.gz", "a.jsonl", "a.csv"])
+def test_a_file_that_is_not_what_it_says_is_named(tmp_path, name):
+    with pytest.raises(InputError, match=name):
+        read(tmp_path, random.Random(0).randbytes(3000), name)
+
+
+@pytest.mark.parametrize(
+    ("path", "pattern"),
+    [
+        ("{player}/{session}.csv", "{player}/{session}"),
+        ("day 1/{player}_{session}.tsv", "{player}_{session}.tsv"),
+        ("{session}/log-{player}/game.csv", "/home/me/{session}/log-{player}/*"),
+        ("player={player}/session={session}/0.csv", None),
+    ],
+)
+def test_a_path_may_name_the_player_and_the_session(tmp_path, path, pattern):
+    for player in ("007", "7", "Zoë"):
+        file = tmp_path / path.format(player=player, session="s1")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        rows = [HEADER, *(row for row in ROWS if row.startswith(player + ","))]
+        file.write_text("".join(row.split(",", 2)[2] + "\n" for row in rows))
+    with datasets.locate([str(tmp_path)]) as paths:
+        assert_clean(read_log(paths, datasets.with_defaults([], LogOptions(player=pattern))))
+        if pattern == "{player}/{session}":
+            with pytest.raises(InputError, match=re.escape(f"--player '{pattern}' for '007'")):
+                read_log(paths, LogOptions())
+
+
 def test_a_session_may_span_files_whose_columns_differ_in_order_and_case(tmp_path):
     (tmp_path / "a.csv").write_text("\n".join([HEADER, *ROWS[:20]]), encoding="utf-8")
     turned = [",".join(row.split(",")[::-1]) for row in [HEADER.title(), *ROWS[20:]]]
@@ -173,6 +261,12 @@ def test_columns_that_are_no_features(tmp_path):
     assert log.features == ("x", " x ")
     assert log.left_out["meanArousal"] == log.left_out["arousal_delta"] == "named after the label"
     assert (log.left_out["map"], log.left_out["void"]) == ("text", "empty")
+
+
+def test_keep_overrides_what_a_name_suggests(tmp_path):
+    content = CLEAN.replace("alive", "weaponId")
+    assert read(tmp_path, content).features == ("speed",)
+    assert read(tmp_path, content, keep=("weapon*",)).features == ("speed", "weaponId")
 
 
 def test_game_chooses_rows(tmp_path):

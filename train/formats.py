@@ -9,10 +9,12 @@ import json
 import logging
 import re
 import tempfile
+import zipfile
+import zlib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
-from functools import partial
+from functools import partial, reduce
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -277,14 +279,34 @@ def _cell_text(value: object) -> str | None:
     return repr(value).removesuffix(".0") if isinstance(value, float) else str(value) or None
 
 
+def _check_cells(path: Path) -> None:
+    """One stray cell in a far corner makes a sheet that large in memory."""
+    if not zipfile.is_zipfile(path):
+        return
+    cells = 0
+    with zipfile.ZipFile(path) as book:
+        for part in book.infolist():
+            with book.open(part) as file:
+                corner = re.search(rb'dimension ref="\w+:([A-Z]+)(\d+)"', file.read(4096))
+            letters, rows = corner.groups() if corner else (b"", b"0")
+            width = reduce(lambda number, letter: 26 * number + letter - ord("@"), letters, 0)
+            cells += max(width * int(rows), part.file_size // 100)
+    if cells > limits.MAX_WORKBOOK_CELLS:
+        raise InputError(
+            f"{path} spans {cells:,} cells, and the limit for a workbook is "
+            f"{limits.MAX_WORKBOOK_CELLS:,}; delete stray cells, or save it as CSV"
+        )
+
+
 def _sheets(path: Path, opener: Opener) -> list[Source]:
     """Every sheet that has a column of ours. If none has, the first, to complain about."""
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
+        _check_cells(path)
         with CalamineWorkbook.from_path(path) as book:
             sheets = {name: book.get_sheet_by_name(name).to_python() for name in book.sheet_names}
-    except CalamineError as error:
+    except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
         raise OSError(error) from error
     found: list[Source] = []
     for sheet, rows in sheets.items():

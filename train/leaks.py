@@ -55,24 +55,24 @@ def _follows(session: Session) -> Bools:
     usable = np.isfinite(session.labels)
     rows = np.flatnonzero(usable) if usable.any() else np.arange(len(usable))
     steps = np.diff(session.labels[rows], prepend=session.labels[rows[0]])
-    targets = [session.labels[rows], steps, session.times[rows], rows.astype(float)]
+    targets = np.array([session.labels[rows], steps, session.times[rows], rows])
     stride = max(1, len(rows) // _ROWS)
-    values = session.rows[rows[::stride]].astype(np.float64)
-    label, step, time, count = (np.abs(_correlation(values, each[::stride])) for each in targets)
+    label, step, time, count = _correlations(targets[:, ::stride], session.rows[rows[::stride]])
     return np.array(
         [np.maximum(label, step) > _LABEL_CORRELATION, np.maximum(time, count) > _CLOCK_CORRELATION]
     )
 
 
-def _correlation(values: Floats, target: Floats) -> Floats:
-    good = np.isfinite(values) & np.isfinite(target[:, None])
-    count = np.maximum(good.sum(axis=0), 1)
-    x, y = (
-        np.where(good, v - np.where(good, v, 0).sum(axis=0) / count, 0)
-        for v in (values, target[:, None])
-    )
-    spread = np.sqrt((x * x).sum(axis=0) * (y * y).sum(axis=0))
-    return np.where(count > 4, (x * y).sum(axis=0) / np.maximum(spread, 1e-300), 0)
+def _correlations(targets: Floats, values: Floats) -> Floats:
+    """[targets, rows] and [rows, features] -> the size of each, over the feature's finite rows."""
+    good = np.isfinite(values)
+    weights, count = good.astype(np.float64), np.maximum(good.sum(axis=0), 1)
+    x = np.where(good, values, 0).astype(np.float64)
+    x = (x - x.sum(axis=0) / count) * weights
+    y = np.nan_to_num(targets - targets[:, :1])
+    squares = np.maximum(y * y @ weights - (y @ weights) ** 2 / count, 0)
+    spread = np.sqrt(squares * (x * x).sum(axis=0))
+    return np.where((count > 4) & (spread > 0), abs(y @ x) / np.maximum(spread, 1e-300), 0)
 
 
 def _ids(sessions: Sequence[Session]) -> Bools:

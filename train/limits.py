@@ -7,6 +7,7 @@ MAX_FEATURES = 2048
 MAX_INPUTS = 32_768  # window ticks x features; the C code keeps this many floats on the stack
 MAX_ROWS = 50_000_000  # and as many ticks, so as many windows
 MAX_VALUES = 1_000_000_000  # rows x features, and ticks x features: 4 GB of each
+MAX_WORKBOOK_CELLS = 20_000_000  # a workbook is read whole, at about 100 bytes a cell
 
 
 def check_size(count: int, what: str, features: int, fix: str) -> None:

@@ -189,8 +189,9 @@ def _numeric_columns(files: Sequence[_File], left_out: dict[str, str]) -> list[s
                     names.append(name)
                 elif name not in known:
                     left_out.setdefault(name, "empty")
-    for column in filter(None, columns.find_each(list(left_out), names)):
-        del left_out[column]
+    for file in files:
+        for column in filter(None, columns.find_each(file.layout.candidates, names)):
+            left_out.pop(column, None)
     if len(names) > limits.MAX_FEATURES:
         raise InputError(
             f"the files have {len(names)} features and the limit is {limits.MAX_FEATURES}; "
