@@ -17,7 +17,7 @@ from affectedge.train.sessions import Log, Session
 from helpers import assert_refused, python
 
 HEADER = "player,time,arousal"
-CAP = 1_500_000_000
+CAP = 2_000_000_000  # Arrow reserves half of this at once, and touches little of it
 
 
 def wide(path, features):

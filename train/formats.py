@@ -48,6 +48,8 @@ def reading(name: object) -> Iterator[None]:
         if isinstance(error, MemoryError | FileNotFoundError | PermissionError):
             raise
         cause = str(error).splitlines()[0]
+        if isinstance(error, duckdb.OutOfMemoryException):
+            raise MemoryError(cause) from error
         if re.search("unicode|utf-?8", str(error), re.IGNORECASE):
             cause = "it is not UTF-8 text"
         raise InputError(
