@@ -5,8 +5,8 @@ import onnx
 # From "Supported ONNX operators" in the Sentis manual: some that run on all its backends.
 SENTIS = """Abs Add And ArgMax ArgMin Cast Clip Concat Constant Conv Div Equal Exp Expand Flatten
 Gather Gemm GlobalAveragePool Greater GreaterOrEqual Identity IsInf IsNaN Less LessOrEqual Log
-MatMul Max Min Mul Neg Not Or Pad Pow Reciprocal ReduceMax ReduceMean ReduceMin ReduceSum Relu
-ReduceSumSquare Reshape Sigmoid Slice Softmax Split Sqrt Squeeze Sub Tanh Transpose Unsqueeze
+MatMul Max MaxPool Min Mul Neg Not Or Pad Pow Reciprocal ReduceMax ReduceMean ReduceMin ReduceSum
+ReduceSumSquare Relu Reshape Sigmoid Slice Softmax Split Sqrt Squeeze Sub Tanh Transpose Unsqueeze
 Where"""
 SENTIS += " TopK"  # for medians; the manual lists it for every backend but GPUPixel
 
