@@ -93,16 +93,18 @@ def _find_session(path: Path, player: str | None, session: str | None) -> tuple[
     from ..train.columns import LogOptions
     from ..train.logs import read_log
 
+    read = read_log([path], LogOptions(), need_label=False)
     found = [
         each
-        for each in read_log([path], LogOptions(), need_label=False).sessions
+        for each in read.sessions
         if player in (None, each.player) and session in (None, each.name)
     ]
     if len(found) != 1:
         some = ", ".join(f"{each.player!r} {each.name!r}" for each in found[:4])
         problem = f"{len(found)} sessions ({some})" if found else "no such session"
         raise InputError(f"{path} has {problem}; name one of its own with --player and --session")
-    return found[0].player, found[0].name, float(found[0].times[0])
+    name = found[0].name if "session" in read.roles else ""  # else it is only the reader's count
+    return found[0].player, name, float(found[0].times[0])
 
 
 def _page(video: Path, settings: dict[str, Any]) -> Iterator[bytes]:
@@ -114,9 +116,8 @@ def _page(video: Path, settings: dict[str, Any]) -> Iterator[bytes]:
         for piece in iter(partial(file.read, _PIECE_BYTES), b""):
             digest.update(piece)
             if not settings["link"]:
-                yield b'<script type="text/plain" class="piece">%s</script>\n' % base64.b64encode(
-                    piece
-                )
+                encoded = base64.b64encode(piece)
+                yield b'<script type="text/plain" class="piece">%s</script>\n' % encoded
     text = json.dumps({**settings, "hash": digest.hexdigest()}).replace("<", "\\u003c")
     yield b'<script type="application/json" id="settings">%s</script>' % text.encode()
     yield after
