@@ -35,8 +35,8 @@ TARGETS = {
     "linux-x86_64": Target("x86_64-linux-gnu", _X86),
     "linux-aarch64": Target("aarch64-linux-gnu", {"baseline": "generic", "dotprod": _DOTPROD}),
     "linux-armv7": Target("arm-linux-gnueabihf", {"baseline": "cortex_a7"}),
-    "macos-x86_64": Target("x86_64-macos", _X86),
-    "macos-aarch64": Target("aarch64-macos", {"baseline": "apple_m1"}),
+    "macos-x86_64": Target("x86_64-macos.11.0", _X86),
+    "macos-aarch64": Target("aarch64-macos.11.0", {"baseline": "apple_m1"}),
     "windows-x86_64": Target("x86_64-windows-gnu", _X86),
 }
 WEB = "web"  # the WebAssembly build, which is a target but no shared library
@@ -44,7 +44,7 @@ _WASM_STACK_BYTES = 1 << 20  # holds the activations of the widest network that 
 _FLAGS = (
     *("-std=c99", "-O2", "-g0", "-ffp-contract=fast", "-fvisibility=hidden"),
     *("-ffreestanding", "-nostdlib", "-fno-stack-protector", "-fno-sanitize=all"),
-    *("-fno-unwind-tables", "-fno-asynchronous-unwind-tables", "-mno-stack-arg-probe"),
+    *("-fno-unwind-tables", "-fno-asynchronous-unwind-tables"),
 )
 
 

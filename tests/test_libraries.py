@@ -1,7 +1,9 @@
 """The shipped C and libraries, as a game links them."""
 
+import os
 import platform
 import re
+import shutil
 import signal
 import subprocess
 from dataclasses import replace
@@ -127,6 +129,50 @@ def test_libraries_for_other_hosts_build(bundle, target, magic):
         library = bundle.read(at_precision(library_file(target), precision))
         assert library.startswith(magic)
         assert all(name in library for name in (b"affect_predict", b"affect_push"))
+
+
+WINDOWS_GAME = b"""
+#include "c/affect.h"
+void *LoadLibraryA(const char *), *GetProcAddress(void *, const char *), *GetStdHandle(int);
+int ReadFile(void *, void *, int, int *, void *), WriteFile(void *, void *, int, int *, void *);
+void ExitProcess(int);
+int _fltused;
+#define FROM(library, name) ((__typeof__(&name))GetProcAddress(library, #name))
+
+void wWinMainCRTStartup(void) {
+    static float frame[AFFECT_FEATURES];
+    static affect_state state;
+    void *const library = LoadLibraryA("affect.dll");
+    int bytes, tick = 0;
+    while (ReadFile(GetStdHandle(-10), frame, sizeof frame, &bytes, 0) && bytes)
+        if (FROM(library, affect_push)(&state, frame, tick++ / 4.0))
+            WriteFile(GetStdHandle(-11), state.scores, sizeof state.scores, &bytes, 0);
+    ExitProcess(0);
+}
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("wine"), reason="needs Wine")
+def test_the_windows_library_streams_under_wine(tmp_path):
+    """The model is wide, so that a call takes many pages of stack."""
+    network, _, windows = case = random_network(ticks=12, features=1500, hidden=(4,))
+    files, ticks = bundle_of(case, targets=["windows-x86_64"]).files, np.concatenate(windows[:2])
+    write_files(tmp_path, {**files, "game.c": WINDOWS_GAME, "ticks": ticks.tobytes()})
+    bare = ("-O1", "-nostdlib", "-ffreestanding", "-fno-stack-protector", "-lkernel32")
+    command = [ZIG, "cc", "-target", "x86_64-windows-gnu", *bare, "game.c", "-o", "game.exe"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    wine = {**os.environ, "WINEPREFIX": str(tmp_path / "wine"), "WINEDEBUG": "-all"}
+    wine["WINEDLLOVERRIDES"] = "mscoree,mshtml,winedbg.exe="  # no downloads, and no crash dialog
+    for precision in PRECISIONS:
+        library = files[at_precision(library_file("windows-x86_64"), precision)]
+        (tmp_path / "affect.dll").write_bytes(library)
+        subprocess.run(
+            "wine game.exe <ticks >scores", shell=True, cwd=tmp_path, env=wine, check=True
+        )
+        network = Network.from_bytes(files[at_precision("network.npz", precision)])
+        expected = network(np.stack([ticks[start : start + 12] for start in range(12)])).ravel()
+        np.testing.assert_allclose(np.fromfile(tmp_path / "scores", "f4"), expected, atol=1e-4)
 
 
 TWO_MODELS = """

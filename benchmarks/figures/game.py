@@ -28,7 +28,7 @@ from . import common, peers
 from .common import Burst, Figure, at_least, interleaved, show
 
 RATE = 60
-PACED_FRAMES = 1800
+PACED_FRAMES = 1200
 PUSHES = 1_000_000
 _BUDGET_US = 0.001 * 1e6 / RATE
 _BURST_TICKS = 100
