@@ -16,6 +16,7 @@ from .rows import Row
 @dataclass(frozen=True)
 class Limits:
     min_ccc: float | None = None
+    min_auc: float | None = None
     max_kb: float | None = None
     max_instructions: float | None = None
     max_latency_us: float | None = None  # the tight loop's 99th percentile
@@ -31,8 +32,11 @@ class Limits:
 
     def check_measurable(self, target: str, emulated: bool, has_players: bool) -> None:
         """A budget that can't be measured is an error, never a pass."""
-        if self.min_ccc is not None and not has_players:
-            raise InputError("--min-ccc needs held-out players; name the run, not its bundle")
+        for name, bound in (("ccc", self.min_ccc), ("auc", self.min_auc)):
+            if bound is not None and not has_players:
+                raise InputError(
+                    f"--min-{name} needs held-out players; name the run, not its bundle"
+                )
         if self.max_latency_us is not None and emulated:
             raise InputError(
                 f"--max-latency-us can't be measured on {target}, which is emulated; "
@@ -67,11 +71,13 @@ def read_baseline(path: Path) -> list[Row]:
     raise InputError(f"{path} is not a baseline; save one with `affectedge bench --json`")
 
 
-_COMPARED = ("ccc", "bytes", "instructions", "latency_p50_us")
+_HIGHER_IS_BETTER = ("ccc", "auc")
+_COMPARED = (*_HIGHER_IS_BETTER, "bytes", "instructions", "latency_p50_us")
 
 
 def _bounds(row: Row, limits: Limits) -> Iterator[tuple[str, float | None, str]]:
     yield "ccc", limits.min_ccc, "--min-ccc"
+    yield "auc", limits.min_auc, "--min-auc"
     yield "bytes", limits.max_kb and limits.max_kb * 1000, "--max-kb"
     yield "instructions", limits.max_instructions, "--max-instructions"
     yield "latency_p99_us", limits.max_latency_us, "--max-latency-us"
@@ -83,7 +89,7 @@ def _bounds(row: Row, limits: Limits) -> Iterator[tuple[str, float | None, str]]
     for figure in _COMPARED:
         if (before := getattr(old, figure)) is not None:
             share = limits.latency_tolerance if "latency" in figure else limits.tolerance
-            slack = abs(before) * (-share if figure == "ccc" else share)
+            slack = abs(before) * (-share if figure in _HIGHER_IS_BETTER else share)
             yield figure, before + slack, f"baseline {before:.6g}, tolerance {share:.0%}"
 
 
@@ -103,8 +109,8 @@ def judge(rows: Sequence[Row], budgeted: Sequence[Row], limits: Limits) -> list[
                     f"{figure} was not measured for {row.name}, so it can't be checked "
                     f"({source}); drop that budget, or choose a target that measures it"
                 )
-            passed = value >= bound if figure == "ccc" else value <= bound
-            side = "at least" if figure == "ccc" else "at most"
+            passed = value >= bound if figure in _HIGHER_IS_BETTER else value <= bound
+            side = "at least" if figure in _HIGHER_IS_BETTER else "at most"
             detail = f"{value:.7g}, and must be {side} {bound:.7g} ({source})"
             checks.append(Check(row.name, figure, passed, detail))
     return checks

@@ -16,7 +16,7 @@ from .results import Results
 from .tables import MODEL_NAMES
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
-_COLOURS = {"pruned": "#0072b2", "dense": "#56b4e9", "ridge": "#e69f00", "clock": "#999999"}
+COLOURS = {"pruned": "#0072b2", "dense": "#56b4e9", "ridge": "#e69f00", "clock": "#999999"}
 _NAMED_PLAYERS = 40  # beyond this, names don't fit under the axis
 _STYLE: Any = {
     "axes.spines.right": False,
@@ -37,7 +37,7 @@ def style() -> Iterator[None]:
         yield
 
 
-def _svg(figure: Figure) -> str:
+def svg(figure: Figure) -> str:
     text = io.StringIO()
     metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
     figure.savefig(text, format="svg", metadata=metadata)
@@ -61,13 +61,13 @@ def traces(test: Samples, predicted: Floats, by_player: list[float], output: str
         session = session[:: 1 + len(session) // 2000]
         seconds = test.seconds[session]
         lines = axes.plot(seconds, test.labels[session], color="#222222", linewidth=1.2)
-        lines += axes.plot(seconds, predicted[session], color=_COLOURS["pruned"], linewidth=1.2)
+        lines += axes.plot(seconds, predicted[session], color=COLOURS["pruned"], linewidth=1.2)
         axes.set_title(f"{_short(test.names[player])}: CCC {by_player[player]:.2f}", loc="left")
         axes.set_ylabel(output if place % columns == 0 else "")
         axes.set_xlabel("seconds" if place >= len(shown) - columns else "")
         axes.update_datalim([(seconds[0], 0), (seconds[0], 1)])
     figure.legend(lines, ["labelled", "predicted"], loc="outside upper right", ncols=2)
-    return _svg(figure)
+    return svg(figure)
 
 
 def players(results: Results, shipped: str) -> str:
@@ -77,7 +77,7 @@ def players(results: Results, shipped: str) -> str:
     for name, marker in zip(MODEL_NAMES, " _Dx", strict=True):
         if name in results.accuracy:
             scores = np.array(results.accuracy[name].by_player)[order]
-            look: Any = {"color": _COLOURS[name], "label": MODEL_NAMES[name]}
+            look: Any = {"color": COLOURS[name], "label": MODEL_NAMES[name]}
             if name == shipped:
                 axes.bar(places, scores, 0.6, **look)
             else:
@@ -88,7 +88,7 @@ def players(results: Results, shipped: str) -> str:
         names = [_short(results.players["test"][player]) for player in order]
         axes.set_xticks(places, names, rotation=50, ha="right", fontsize=7)
     figure.legend(loc="outside upper right", ncols=4)
-    return _svg(figure)
+    return svg(figure)
 
 
 def costs(results: Results) -> str:
@@ -104,7 +104,7 @@ def costs(results: Results) -> str:
             (time, [row.latency_p50_us for row in rows]),
         ):
             label = MODEL_NAMES[name] if axes is size else None
-            bars = axes.barh(places + shift, values, 0.38, color=_COLOURS[name], label=label)
+            bars = axes.barh(places + shift, values, 0.38, color=COLOURS[name], label=label)
             axes.bar_label(bars, fmt="%.1f", padding=3, fontsize=8)
             axes.margins(x=0.12)
     size.set_yticks(places, [row.backend for row in results.float32_rows])
@@ -112,4 +112,4 @@ def costs(results: Results) -> str:
     size.set_xlabel("file size, kB")
     time.set_xlabel("median call from Python, µs")
     figure.legend(loc="outside upper right", ncols=2)
-    return _svg(figure)
+    return svg(figure)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..edge.arrays import Floats
 from ..edge.metrics import ccc, ccc_by_player, ccc_interval
 from ..edge.samples import Samples
 from ..train.choose import Candidate
+from ..train.states.findings import Scores, Study
 from .rows import Row
 
 
@@ -38,10 +39,14 @@ class Results:
     # train
     simulated: bool
     credits: list[str]
-    players: dict[str, list[str]]  # train, validation, test
+    players: dict[str, list[str]]  # train, validation, test; for states, development, test
     left_out: dict[str, str]
     fingerprint: str  # of the windows and labels, so that a later step knows they are the same
-    accuracy: dict[str, Accuracy]  # clock, ridge, dense; then pruned; then int8
+    # A trace has these, for clock, ridge and dense; then pruned; then int8.
+    accuracy: dict[str, Accuracy] = field(default_factory=dict)
+    # States have these instead: model -> state, for clock, logistic, winner, dense and so on.
+    detection: dict[str, dict[str, Scores]] = field(default_factory=dict)
+    study: Study | None = None
     # prune
     pruner: str | None = None
     chosen: Candidate | None = None
@@ -60,6 +65,11 @@ class Results:
     def from_json(cls, content: Mapping[str, Any]) -> Results:
         nested: dict[str, Any] = {
             "accuracy": {name: Accuracy(**found) for name, found in content["accuracy"].items()},
+            "detection": {
+                name: {state: Scores(**found) for state, found in states.items()}
+                for name, states in content["detection"].items()
+            },
+            "study": content["study"] and Study.from_json(content["study"]),
             "chosen": content["chosen"] and Candidate(**content["chosen"]),
             "candidates": [Candidate(**found) for found in content["candidates"]],
             "rows": [Row(**found) for found in content["rows"]],
@@ -70,7 +80,15 @@ class Results:
     def after_training(self) -> Results:
         """Without what the later steps filled in."""
         later = ("pruned", "int8")
-        accuracy = {name: found for name, found in self.accuracy.items() if name not in later}
-        return Results(
-            self.simulated, self.credits, self.players, self.left_out, self.fingerprint, accuracy
+        return replace(
+            self,
+            accuracy={name: found for name, found in self.accuracy.items() if name not in later},
+            detection={name: found for name, found in self.detection.items() if name not in later},
+            pruner=None,
+            chosen=None,
+            candidates=[],
+            weights_removed=0.0,
+            parity={},
+            rows=[],
+            dense_rows=[],
         )

@@ -41,6 +41,7 @@ class Row:
     emulated: bool = False  # if so there is no time, and no memory of the process
     error: str | None = None  # it crashed, or answered wrongly
     ccc: float | None = None
+    auc: float | None = None  # in its place, for detectors: the mean over states
     max_difference: float | None = None  # from the reference, on the check windows
     bytes: int | None = None
     peak_rss_kb: int | None = None

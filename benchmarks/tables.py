@@ -38,12 +38,16 @@ def accuracy(results: Results, networks: dict[str, Network]) -> Table:
     return table
 
 
+def _measure(rows: Sequence[Row]) -> str:
+    return "AUC" if any(row.auc is not None for row in rows) else "CCC"
+
+
 def speed(rows: Sequence[Row]) -> Table:
-    header = ["artifact", "CCC", "kB", "p50 us", "p99 us", "paced p50", "paced p99"]
+    header = ["artifact", _measure(rows), "kB", "p50 us", "p99 us", "paced p50", "paced p99"]
     return [[*header, "load ms", "peak MB"]] + [
         [
             f"{row.backend} {row.precision}",
-            _show(row.ccc, 3),
+            _show(row.ccc if row.auc is None else row.auc, 3),
             _show(row.bytes, 1, per=1000),
             *(_show(us, 2) for us in (row.latency_p50_us, row.latency_p99_us)),
             *(_show(us, 1) for us in (row.paced_p50_us, row.paced_p99_us, row.load_ms)),
@@ -54,10 +58,11 @@ def speed(rows: Sequence[Row]) -> Table:
 
 
 def counts(rows: Sequence[Row]) -> Table:
-    return [["artifact", "CCC", "difference", "kB", "instructions", "static B", "stack B"]] + [
+    header = ["artifact", _measure(rows), "difference", "kB", "instructions"]
+    return [[*header, "static B", "stack B"]] + [
         [
             f"{row.backend} {row.precision}",
-            _show(row.ccc, 3),
+            _show(row.ccc if row.auc is None else row.auc, 3),
             "-" if row.max_difference is None else f"{row.max_difference:.0e}",
             _show(row.bytes, 1, per=1000),
             *(_show(count, 0) for count in (row.instructions, row.static_bytes, row.stack_bytes)),
@@ -100,6 +105,13 @@ def as_text(table: Table) -> str:
     return "\n".join(
         "  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])])
         for first, *rest in table
+    )
+
+
+def as_cell(cell: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return (
+        f"'{cell}" if re.match(r"[=+\-@\t\r]", cell) and not re.fullmatch(r"-\d+", cell) else cell
     )
 
 

@@ -14,6 +14,7 @@ from typing import Any
 from ..edge import InputError
 from ..train import datasets, defaults
 from ..train.columns import TIME_UNITS, LogOptions
+from ..train.states import options as detecting
 
 Parse = Callable[[Any], Any]  # raises ValueError, saying what it wants
 
@@ -55,6 +56,23 @@ def _list(item: Parse, split: bool = True) -> Parse:
     return parse
 
 
+def _modalities(value: Any) -> tuple[str, ...]:
+    """'a=x,y,b=z', or a list or a table of the same -> ('a=x,y', 'b=z')"""
+    if isinstance(value, dict):
+        value = [f"{name}={','.join(_list(str)(globs))}" for name, globs in value.items()]
+    groups: list[str] = []
+    for part in _list(str)(",".join(_list(str, split=False)(value))):
+        name, starts, pattern = (text.strip() for text in part.partition("="))
+        if not (name and pattern if starts else groups):
+            raise ValueError("NAME=GLOB,..., such as skin=EDA,TEMP")
+        groups.append(f"{name}={pattern}" if starts else f"{groups.pop()},{part}")
+    return tuple(groups)
+
+
+def _some_of(names: Iterable[str], about: str) -> Any:
+    return _option("states", _list(_choice(*names)), "NAME,...", about, tuple(names))
+
+
 def _option(step: str, parse: Parse, metavar: str, about: str, default: Any = None) -> Any:
     return field(
         default=default, metadata={"step": step, "parse": parse, "metavar": metavar, "about": about}
@@ -77,7 +95,9 @@ class Config:
     rate: float | None = _option(
         "log", _number(1e-3, 1e5), "HZ", "rows a second, where there is no time column"
     )
-    label: str | None = _option("log", str, "COLUMN", "the trace to predict")
+    label: str | None = _option(
+        "log", str, "COLUMN", "the trace; or the states, as COLUMN or COLUMN,COLUMN"
+    )
     ignore: tuple[str, ...] = _option("log", _list(str), "GLOB,...", "columns to leave out", ())
     keep: tuple[str, ...] = _option(
         "log", _list(str), "GLOB,...", "columns to use though they look like ids or labels", ()
@@ -87,6 +107,10 @@ class Config:
     )
     game: str | None = _option("log", str, "NAME", "read only this game's rows")
 
+    task: str = _option("train", _choice("trace", "states"), "NAME", "trace or states", "trace")
+    modality: tuple[str, ...] = _option(
+        "train", _modalities, "NAME=GLOB,...", "columns that come and go together; repeat it", ()
+    )
     seed: int = _option("train", _number(0, 2**32 - 1, int), "N", "of the split and training", 0)
     recipe: str = _option(
         "train", _choice("default", "paper"), "NAME", "default or paper", "default"
@@ -95,10 +119,50 @@ class Config:
         "train", _list(_UNITS), "N,...", "units in each hidden layer", defaults.HIDDEN
     )
     window: float = _option(
-        "train", _number(0.25, 600), "SECONDS", "what a prediction sees", defaults.WINDOW_SECONDS
+        "train", _number(0.25, 600), "SECONDS", "what a prediction sees [3; for states, 20]"
     )
     label_delay: float = _option(
         "train", _number(0, 600), "SECONDS", "how late the trace is", defaults.LABEL_DELAY_SECONDS
+    )
+
+    privileged: tuple[str, ...] = _option(
+        "train", _list(str), "GLOB,...", "columns that only a teacher sees", ()
+    )
+    alpha: float | None = _option(
+        "train", _number(0, 1), "SHARE", "the teacher's part in the loss; else chosen for you"
+    )
+    video: str | None = _option("train", str, "DIR", "learn from the sessions' recordings")
+    frames_per_window: int = _option(
+        "train", _number(1, 16, int), "N", "of video that a prediction sees", 4
+    )
+    video_offset: float = _option(
+        "train", _number(-3600, 3600), "SECONDS", "how long before its log each video starts", 0.0
+    )
+    video_slack: float | None = _option(
+        "train", _number(0, 3600), "SECONDS", "how far a video's length may be from its log's"
+    )
+
+    states: tuple[str, ...] = _option("states", _list(str), "NAME,...", "detect only these", ())
+    observer: str | None = _option("states", str, "COLUMN", "who made each row's observation")
+    joints: tuple[str, ...] = _option(
+        "states", _list(str), "GLOB,...", "with _x, _y and _z columns; else the upper body's", ()
+    )
+    classifier: tuple[str, ...] = _some_of(detecting.CLASSIFIERS, "to compare")
+    fusion: tuple[str, ...] = _some_of(detecting.FUSIONS, "to compare with each modality alone")
+    selection: tuple[str, ...] = _some_of(detecting.SELECTIONS, "the first is the one to beat")
+    balance: tuple[str, ...] = _some_of(detecting.BALANCES, "the first is the one to beat")
+    grid: str = _option(
+        "states", _choice("quick", "full"), "NAME", "quick, or full: every combination", "quick"
+    )
+    select: int = _option("states", _number(1, 64, int), "N", "features for a classifier", 12)
+    folds: int = _option("states", _number(2, 20, int), "N", "of cross-validation", 5)
+    choose_by: str = _option("states", _choice("auc", "kappa"), "NAME", "auc or kappa", "auc")
+    statistics: str = _option(
+        "states",
+        _choice("window", "session"),
+        "NAME",
+        "session also reports what whole-session statistics would add",
+        "window",
     )
 
     pruner: str = _option("prune", _lower, "NAME", ", ".join(defaults.PRUNERS), defaults.PRUNER)
@@ -135,12 +199,37 @@ class Config:
             except ValueError as wanted:
                 raise InputError(f"{flag(option.name)} takes {wanted}, not {value!r}") from None
             object.__setattr__(self, option.name, parsed)
+        if self.window is None:
+            usual = detecting.WINDOW_SECONDS if self.task == "states" else defaults.WINDOW_SECONDS
+            object.__setattr__(self, "window", usual)
         if not 1 <= len(self.hidden) <= defaults.MAX_LAYERS:
             raise InputError(
                 f"--hidden takes from 1 to {defaults.MAX_LAYERS} widths, such as 64,32"
             )
         if self.pruner == "none" and self.sparsity:
             raise InputError("--pruner none removes nothing; drop --sparsity, or name a pruner")
+
+    def check_task(self) -> None:
+        """Refuse an option that the task would ignore."""
+        idle = ("recipe", "label_delay") if self.task == "states" else self.of_step("states")
+        for name in idle:
+            if getattr(self, name) != getattr(Config, name):
+                other = "trace" if self.task == "states" else "states"
+                raise InputError(f"{flag(name)} is for --task {other}; drop it, or change --task")
+
+    @property
+    def search(self) -> detecting.Search:
+        return detecting.Search(**{f.name: getattr(self, f.name) for f in fields(detecting.Search)})
+
+    @property
+    def observers(self) -> list[tuple[str, ...]]:
+        """The possible names of each column of observations. A trace has none."""
+        named: list[tuple[str, ...]] = [(name,) for name in _list(str)(self.label or "")]
+        named = named or [detecting.LABELS]
+        named += [(self.observer,)] if self.observer else []
+        if self.task == "states" and len(named) > 2:
+            raise InputError("--label takes two observers' columns, or one with --observer")
+        return named if self.task == "states" else []
 
     def of_step(self, step: str) -> dict[str, Any]:
         return {f.name: getattr(self, f.name) for f in fields(self) if f.metadata["step"] == step}
@@ -152,7 +241,8 @@ class Config:
     def anchored(self, folder: Path = Path()) -> Config:
         """The same, with each path made absolute from `folder`."""
         logs = (log if datasets.is_named(log) else (folder / log).absolute() for log in self.logs)
-        return replace(self, logs=tuple(map(str, logs)))
+        video = self.video and str((folder / self.video).absolute())
+        return replace(self, logs=tuple(map(str, logs)), video=video)
 
     def to_toml(self) -> bytes:
         import tomli_w
@@ -165,13 +255,18 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def read_options(path: str | os.PathLike[str], steps: Iterable[str]) -> dict[str, Any]:
-    """The options of these steps that a TOML file sets. Its paths are relative to the file."""
+def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """A file's settings, with their names spelt as in Python."""
     try:
         content = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except ValueError as error:
         raise InputError(f"{path} is not valid TOML ({error}); correct it") from error
-    given = {name.lower().replace("-", "_"): value for name, value in content.items()}
+    return {name.lower().replace("-", "_"): value for name, value in content.items()}
+
+
+def read_options(path: str | os.PathLike[str], steps: Iterable[str]) -> dict[str, Any]:
+    """The options of these steps that a TOML file sets. Its paths are relative to the file."""
+    given = read_toml(path)
     known = [option.name for option in fields(Config)]
     for name in given.keys() - known:
         close = difflib.get_close_matches(name, known, n=1)

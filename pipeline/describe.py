@@ -8,12 +8,13 @@ from ..edge import Bundle
 from ..edge.errors import require
 from .config import Config
 from .run import Run
+from .tasks import task
 
 
 def run_summary(run: Run, out: str | os.PathLike[str]) -> str:
     results = run.results
     parts = [tables.SIMULATED] if results.simulated else []
-    parts.append(tables.as_text(tables.accuracy(results, run.networks)))
+    parts += task(run.config).summary(run)
     if results.rows:
         parts.append(tables.as_text(tables.speed(results.rows)))
     if not run.bundle:
@@ -24,13 +25,14 @@ def run_summary(run: Run, out: str | os.PathLike[str]) -> str:
         return "\n\n".join([*parts, f"The report is {Path(out) / 'report.html'}. {note}"])
     features = run.manifest.framing.features
     frame = ", ".join([*(f"{name!r}: ..." for name in features[:2]), *["..."][: len(features) - 2]])
+    found = "probabilities" if run.manifest.task == "states" else "score"
     parts += [
         f"{results.weights_removed:.1%} of the weights are removed. "
         f"The report is {Path(out) / 'report.html'}. In your game:",
         "    from affectedge.edge import Predictor\n\n"
         f"    model = Predictor.load({(Path(out) / 'bundle').as_posix()!r})\n"
         f"    # Each frame, pass a dict with the names in model.features: {{{frame}}}\n"
-        "    score = model.push(values, seconds)  # None until the first window is full",
+        f"    {found} = model.push(values, seconds)  # None until the first window is full",
     ]
     return "\n\n".join(parts)
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 import csv
 import logging
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TextIO
 
 import numpy as np
 
+from ..benchmarks.tables import as_cell
 from ..edge import InputError, Predictor
 from ..edge.arrays import Floats
 from ..edge.errors import require
@@ -43,8 +43,13 @@ def predict(
     config = Config(logs=logs, **{**model.manifest.log_options, **options})  # type: ignore[arg-type]
     if set(config.events) != set(model.manifest.log_options["events"]):
         raise InputError("a model's events are fixed when it is built; drop --events")
+    groups: dict[str, list[str]] = {}
+    for modality, name in zip(framing.modalities, framing.features, strict=False):
+        groups.setdefault(modality, []).append(name)
     with datasets.locate(config.logs) as paths:
-        source = read_log(paths, config.log_options, framing.features, need_label=False)
+        source = read_log(
+            paths, config.log_options, framing.features, False, modalities=list(groups.values())
+        )
     traces = []
     for session in source.sessions:
         windows, numbers = frame_session(framing, session.times, session.rows)
@@ -61,18 +66,11 @@ def predict(
     return traces
 
 
-def _as_text(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return (
-        f"'{cell}" if re.match(r"[=+\-@\t\r]", cell) and not re.fullmatch(r"-\d+", cell) else cell
-    )
-
-
 def write_csv(traces: Sequence[Trace], outputs: Sequence[str], file: TextIO) -> None:
     writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(["player", "session", "time", *map(_as_text, outputs)])
+    writer.writerow(["player", "session", "time", *map(as_cell, outputs)])
     for trace in traces:
-        player, session = _as_text(trace.player), _as_text(trace.session)
+        player, session = as_cell(trace.player), as_cell(trace.session)
         scores = trace.scores.astype(np.float64).round(7).T.tolist()
         rows = zip(trace.seconds.tolist(), *scores, strict=True)
         writer.writerows((player, session, *row) for row in rows)

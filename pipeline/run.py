@@ -71,7 +71,7 @@ class Run:
             networks = {
                 name: Network.from_bytes(read(name))
                 for name in ("dense", "pruned")
-                if name in content["accuracy"]
+                if f"{name}.npz" in content["files"]
             }
             config, manifest = Config(**content["config"]), Manifest.from_json(content["manifest"])
             results = Results.from_json(content)

@@ -1,0 +1,88 @@
+"""The task of following a continuous trace, such as arousal."""
+
+import logging
+from dataclasses import asdict, replace
+
+from ..benchmarks import tables
+from ..benchmarks.results import Accuracy, Results
+from ..edge import Manifest, Network
+from ..edge.samples import Samples
+from ..train import baselines, datasets, defaults
+from ..train.data import Data, prepare
+from ..train.states.options import modalities
+from . import reading
+from .config import Config
+from .run import Run
+
+log = logging.getLogger(__name__)
+
+
+def read(config: Config) -> Data:
+    source = reading.read_source(config)
+    data = prepare(source, config.seed, config.events, config.window, config.label_delay)
+    framing = data.framing
+    if config.modality:
+        framing = replace(framing, modalities=modalities(framing.features, config.modality))
+    reading.check_size(config, framing.window_ticks * len(framing.features))
+    counts = "/".join(str(len(part.names)) for part in data.parts.values())
+    players = f"{counts} {'simulated ' * data.simulated}players to train, validate and test"
+    reading.announce(source, framing.features, players, data.left_out)
+    return replace(data, framing=framing)
+
+
+def _accuracy(network: Network, validation: Samples, test: Samples) -> Accuracy:
+    return Accuracy.of(lambda samples: samples.through(network), validation, test)
+
+
+def train(config: Config, data: Data) -> Run:
+    log.info("training with the %s recipe", config.recipe)
+    from ..train import recipes  # torch takes seconds to import, so bad input is refused first
+
+    dense = recipes.train(data, config.recipe, config.hidden, config.seed)
+    accuracy = {
+        "clock": Accuracy.of(baselines.clock(data), data.validation, data.test),
+        "ridge": Accuracy.of(baselines.ridge(data), data.validation, data.test),
+        "dense": _accuracy(dense, data.validation, data.test),
+    }
+    results = Results(
+        simulated=data.simulated,
+        credits=datasets.credits(config.logs),
+        players={name: list(part.names) for name, part in data.parts.items()},
+        left_out=data.left_out,
+        fingerprint=data.fingerprint(),
+        accuracy=accuracy,
+    )
+    manifest = Manifest(
+        data.framing,
+        (data.output,),
+        asdict(config.log_options),
+        data.simulated,
+        data.scaled_by_session,
+    )
+    calibration, validation = (
+        data.train.at_most(defaults.CALIBRATION_WINDOWS),
+        data.validation.at_most(32_768),
+    )
+    return Run(
+        config.anchored(), manifest, results, {"dense": dense}, calibration, validation, data.test
+    )
+
+
+def lessons(run: Run, data: Data) -> tuple[Samples, Samples]:
+    return data.train, data.validation
+
+
+def scored(run: Run, name: str, network: Network) -> Results:
+    found = _accuracy(network, run.validation, run.holdout)
+    return replace(run.results, accuracy={**run.results.accuracy, name: found})
+
+
+def report(run: Run) -> bytes:
+    from ..benchmarks.report import report as page
+
+    assert run.bundle
+    return page(run.results, run.bundle.manifest, run.networks, run.holdout, run.config.seed)
+
+
+def summary(run: Run) -> list[str]:
+    return [tables.as_text(tables.accuracy(run.results, run.networks))]

@@ -1,0 +1,141 @@
+"""The classifiers, the ways to balance their rows, and the way back to the true class rates."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from imblearn.over_sampling import SMOTE, RandomOverSampler
+from scipy import optimize, special
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neural_network import MLPClassifier
+from sklearn.svm import SVC
+
+from ...edge.arrays import Bools, Floats
+from ..fit import forward
+from .acgan import Gan
+
+Model = Callable[[Floats], Floats]  # [n, features] -> [n] log-odds, so that 0 is undecided
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """Real rows, scaled and selected. Both AC-GAN balancings and the discriminator share a GAN."""
+
+    x: Floats
+    y: Bools
+    seed: int
+
+    @cached_property
+    def gan(self) -> Gan:
+        return Gan.train(self.x, self.y.astype(int), np.random.default_rng([self.seed, 5]))
+
+    def balanced(self, how: str) -> tuple[Floats, Bools]:
+        """The real rows, and then as many new ones as the rarer class lacks."""
+        x, y, rng = self.x, self.y, np.random.default_rng([self.seed, 6])
+        rare = bool(y.mean() < 0.5)
+        real = x[y == rare]
+        lacking = len(x) - 2 * len(real)
+        if how == "none" or not lacking:
+            return x, y
+        if how == "acgan":
+            made = self.gan.generate(int(rare), lacking, rng)
+        elif how == "acgan-w":
+            made = self.gan.filtered(int(rare), lacking, real, rng)
+        else:
+            sampler = RandomOverSampler(random_state=self.seed)
+            if how == "smote" and len(real) > 1:
+                sampler = SMOTE(random_state=self.seed, k_neighbors=min(5, len(real) - 1))
+            made = sampler.fit_resample(x, y)[0][len(x) :]
+        return np.vstack([x, made]), np.append(y, np.full(lacking, rare))
+
+    def fit(self, classifier: str, balance: str) -> Model:
+        x, y = self.balanced(balance)
+        if classifier == "discriminator":
+            layers = self.gan.classifier(x, y.astype(int), np.random.default_rng([self.seed, 7]))
+            return lambda rows: np.diff(forward(layers, rows))[:, 0]
+        return _FITS[classifier](x.astype(np.float64), y, self.seed)
+
+
+def _svm(x: Floats, y: Bools, seed: int) -> Model:
+    model: Model = SVC(C=0.3, gamma=1 / x.shape[1]).fit(x, y).decision_function
+    return model
+
+
+def _forest(x: Floats, y: Bools, seed: int) -> Model:
+    # Neighbouring windows are alike, so small leaves would learn players and not states.
+    leaf, share = max(3, len(x) // 250), min(1.0, 2000 / len(x))
+    forest = RandomForestClassifier(64, min_samples_leaf=leaf, max_samples=share, random_state=seed)
+    forest.fit(x, y)
+    return lambda rows: special.logit(0.01 + 0.98 * forest.predict_proba(rows)[:, 1])
+
+
+def _bayes(x: Floats, y: Bools, seed: int) -> Model:
+    # The noise keeps a feature that is constant in one class from deciding alone.
+    blurred = x + np.random.default_rng(seed).normal(0, 0.02, x.shape)
+    model = GaussianNB().fit(blurred, y)
+    return lambda rows: np.diff(model.predict_joint_log_proba(rows))[:, 0]
+
+
+def _logistic(x: Floats, y: Bools, seed: int) -> Model:
+    model: Model = LogisticRegression(max_iter=300).fit(x, y).decision_function
+    return model
+
+
+def _mlp(x: Floats, y: Bools, seed: int) -> Model:
+    epochs = int(np.clip(80_000 // len(x), 10, 60))
+    model = MLPClassifier(
+        (32,),
+        alpha=0.1,
+        batch_size=min(200, len(x)),
+        learning_rate_init=1e-2,
+        max_iter=epochs,
+        random_state=seed,
+    ).fit(x, y)
+    return lambda rows: special.logit(model.predict_proba(rows)[:, 1].clip(1e-12, 1 - 1e-12))
+
+
+_FITS = {"svm": _svm, "forest": _forest, "bayes": _bayes, "logistic": _logistic, "mlp": _mlp}
+
+
+def vote(log_odds: Sequence[Floats]) -> Floats:
+    """Late Fusion: the log-odds of the members' mean confidence."""
+    yes, no = (
+        special.logsumexp(special.log_expit(side * np.array(log_odds, np.float64)), axis=0)
+        for side in (1, -1)
+    )
+    return np.asarray(yes - no)
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Platt scaling, from a model of balanced rows to the log-odds among real ones."""
+
+    slope: float
+    offset: float
+
+    @classmethod
+    def fit(cls, log_odds: Floats, y: Bools) -> Calibration:
+        """`log_odds` must be of real rows, from models that never saw their players."""
+        x = _tempered(log_odds)
+        spread = float(x.std()) or 1.0
+        fitted = LogisticRegression().fit(x[:, None] / spread, y).coef_.item()
+        slope = max(fitted, 0.05) / spread  # a detector at chance still keeps its order
+
+        def excess(offset: float) -> float:
+            return float(special.expit(slope * x + offset).mean() - y.mean())
+
+        reach = 40 + slope * np.abs(x).max()
+        return cls(slope, optimize.brentq(excess, -reach, reach))
+
+    def __call__(self, log_odds: Floats) -> Floats:
+        return self.slope * _tempered(log_odds) + self.offset
+
+
+def _tempered(log_odds: Floats) -> Floats:
+    """In the same order, without naive Bayes's odds of a billion to one."""
+    return 4 * np.arcsinh(np.asarray(log_odds, np.float64) / 4)

@@ -1,0 +1,104 @@
+"""Distils every state's detectors into the one Network that ships."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from ...edge import Framing, Network
+from ...edge.arrays import Bools, Floats
+from ...edge.network import Dense
+from ...edge.samples import Samples
+from ..fit import Stack, absorb, he_layers, one_thread, ramp, with_output
+from .data import Observed
+from .dropout import losses
+from .features import SPANS, Features, Scaling, Statistic
+from .lessons import Lessons
+from .study import Detectors
+
+_STEPS = 3000
+
+
+def taught(lessons: Lessons, detectors: Detectors, framing: Framing) -> Floats:
+    """[n, states] log-odds. As a sensor fades from the window, the others' detectors take over."""
+    targets = np.empty(lessons.seen.labels.shape)
+    fresh = np.flatnonzero(lessons.gone < 1)
+    targets[fresh] = detectors(lessons.intact.take(fresh).windows)
+    targets[lessons.gone == 1] = 0
+    for index, lost in enumerate(losses(framing.modalities)):
+        if len(rows := np.flatnonzero(lessons.loss == index)):
+            fallback = detectors(lessons.intact.take(rows).windows, lost)
+            targets[rows] += lessons.gone[rows, None] * (fallback - targets[rows])
+    return targets
+
+
+def inputs_of(detectors: Detectors, data: Observed) -> tuple[Features, Bools]:
+    """What the network reads, and [states, inputs]: which of that each state's neurons read."""
+    own = [detectors.columns(state) for state in range(len(data.states))]
+    used = np.unique(np.concatenate(own))
+    features, signs = detectors.features.take(used), _signs_of_life(data)
+    reads = np.array([np.append(np.isin(used, columns), [True] * len(signs)) for columns in own])
+    return features.extended(signs), reads.astype(bool)
+
+
+def _signs_of_life(data: Observed) -> list[Statistic]:
+    """How still each modality's liveliest features are, which tells a lost sensor from calm."""
+    framing, ticks = data.framing, data.unlabelled.windows.ticks
+    lively, length = (np.diff(ticks, axis=0) != 0).mean(axis=0), framing.window_ticks
+    short = min(length - 1, round(SPANS[0] / framing.tick_seconds))
+    order = sorted(
+        range(len(lively)), key=lambda column: (-lively[column], framing.features[column])
+    )
+    found = []
+    for modality in sorted(set(framing.modalities)) if losses(framing.modalities) else ():
+        for column in [c for c in order if framing.modalities[c] == modality][:2]:
+            name, median = f"{framing.features[column]}: still", framing.medians[column]
+            at_median = Statistic(name, (modality, ""), (column,), 0, length, "within", median)
+            spans = sorted({short, length - 1} - {0})
+            found += [at_median, *(replace(at_median, lag=1, ticks=n, origin=0) for n in spans)]
+    return found
+
+
+def distil(
+    windows: Samples,
+    targets: Floats,
+    features: Features,
+    reads: Bools,
+    hidden: Sequence[int],
+    seed: int,
+) -> Network:
+    """A network whose log-odds follow `targets`, [n, states], whoever supplied them."""
+    table, rng = features(windows.windows), np.random.default_rng([seed, 10])
+    scaling = Scaling.fit(table)
+    x = scaling.scale(scaling.squash(table))
+    centre, spread = x.mean(axis=0), np.full(x.shape[1], 0.25, np.float32)
+    level, size = targets.mean(axis=0), np.maximum(targets.std(axis=0), 1e-6)
+    x, y = (x - centre) / spread, torch.from_numpy((targets - level) / size).float()
+
+    peak = 1e-2 / len(hidden)
+    with one_thread():
+        stack = Stack(_one_block_each(reads, hidden, rng), peak, decay=0.05)
+        stack.hold_zeros()
+        for step, batch in enumerate(rng.integers(len(x), size=(_STEPS, 256))):
+            loss = torch.nn.functional.mse_loss(stack(x[batch]), y[batch])
+            stack.descend(loss, peak * ramp(step, _STEPS))
+    first, *middle, last = stack.layers()
+    last = Dense(last.weight * size[:, None], last.bias * size + level)
+    dense = with_output([absorb(first, centre, spread), *middle, last], "sigmoid")
+    front = (features.layer, scaling.squash, scaling.scale)
+    return Network(windows.windows.length, features.layer.features, front).with_dense(dense)
+
+
+def _one_block_each(reads: Bools, hidden: Sequence[int], rng: np.random.Generator) -> list[Dense]:
+    """Each state has its share of the first layer, and that share reads only its own features."""
+    states, inputs = reads.shape
+    first, *middle, last = he_layers([inputs, *hidden, states], rng)
+    mask = reads[np.arange(hidden[0]) % states] if hidden[0] >= states else True
+    first, last = (
+        replace(first, weight=first.weight * mask),
+        replace(last, weight=last.weight / 10),
+    )
+    return [first, *middle, last]

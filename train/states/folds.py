@@ -1,0 +1,30 @@
+"""Folds that keep each player whole, and share each state out evenly."""
+
+import numpy as np
+
+from ...edge.arrays import Floats, Ints
+
+_DRAWS = 200
+
+
+def stratified(labels: Floats, players: Ints, count: int, rng: np.random.Generator) -> Ints:
+    """Each row's fold: of many random deals of the players, the one with the evenest states.
+
+    Even means in observations and in players, since one player may hold most of a rare state.
+    `labels` is [n, states]. StratifiedGroupKFold deals greedily, and so all but ignores its seed.
+    """
+    players = np.unique(players, return_inverse=True)[1]
+    present = np.reshape(labels, (len(labels), -1)) > 0.5
+    held = np.array([np.bincount(players, column) for column in np.c_[present, ~present].T])
+    shares = np.vstack([held, held > 0])  # [what to share out, players]
+    shares /= np.maximum(shares.sum(axis=1, keepdims=True), 1)
+    deals = rng.permuted(np.tile(np.arange(held.shape[1]) % count, (_DRAWS, 1)), axis=1)
+    found = np.array([(deals == fold) @ shares.T for fold in range(count)])
+    unevenness = (np.square(found - 1 / count) + (found == 0)).sum(axis=(0, 2))
+    folds: Ints = deals[unevenness.argmin()][players]
+    return folds
+
+
+def pairs(folds: Ints) -> list[tuple[Ints, Ints]]:
+    """For each fold, the rows to fit on and the rows to score."""
+    return [(np.flatnonzero(folds != f), np.flatnonzero(folds == f)) for f in np.unique(folds)]

@@ -1,0 +1,102 @@
+"""AUC, kappa, accuracy, F1, precision and recall, with intervals that resample players."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from sklearn.metrics import roc_curve
+
+from ...edge import Framing, Network
+from ...edge.arrays import Bools, Floats, Ints
+from ...edge.metrics import auc, interval, resamples, wins
+from ...edge.samples import Samples
+from .dropout import losses, without
+from .findings import METRICS, Scores, Study
+
+_ROC_POINTS = 101
+
+
+def _of_counts(counts: Floats) -> dict[str, Floats]:
+    """`counts` is [4, ...]: true negatives, false positives, false negatives, true positives."""
+    tn, fp, fn, tp = counts
+
+    def ratio(a: Floats, b: Floats) -> Floats:
+        return a / np.maximum(b, 1)
+
+    return {
+        "kappa": ratio(2 * (tp * tn - fn * fp), (tp + fp) * (fp + tn) + (tp + fn) * (fn + tn)),
+        "accuracy": ratio(tp + tn, tp + tn + fp + fn),
+        "f1": ratio(2 * tp, 2 * tp + fp + fn),
+        "precision": ratio(tp, tp + fp),
+        "recall": ratio(tp, tp + fn),
+    }
+
+
+def _counts(called: Bools, present: Bools, groups: Ints) -> Floats:
+    """[4, groups]"""
+    cells = 2 * present + called
+    return np.array([np.bincount(groups, cells == cell) for cell in range(4)])
+
+
+def cross_validated(log_odds: Floats, present: Bools, folds: Ints) -> dict[str, float]:
+    """The folds' mean AUC, since each has its own model and scale. The rest are pooled."""
+    rows = (folds == fold for fold in np.unique(folds))
+    areas = [auc(log_odds[r], present[r] * 1.0) for r in rows if 0 < present[r].mean() < 1]
+    pooled = _of_counts(_counts(log_odds > 0, present, folds).sum(axis=1))
+    return {"auc": float(np.mean(areas))} | {name: float(value) for name, value in pooled.items()}
+
+
+def best_threshold(probabilities: Floats, present: Bools) -> float:
+    """The one with the highest kappa. A rare state's true probability seldom reaches a half."""
+    tried = np.quantile(probabilities, np.linspace(0.01, 0.99, 99))
+    called = probabilities > tried[:, None]
+    counts = [(2 * present + called == cell).sum(axis=1) for cell in range(4)]
+    return float(tried[_of_counts(np.array(counts, float))["kappa"].argmax()])
+
+
+def held_out(probabilities: Floats, present: Bools, players: Ints, threshold: float) -> Scores:
+    players = np.unique(players, return_inverse=True)[1]
+    count = int(players.max()) + 1
+    weights = np.vstack([np.ones(count), resamples(count)])  # first, the players as they are
+    counts = _counts(probabilities > threshold, present, players) @ weights.T
+
+    # How often one player's present rows outscore another's absent ones.
+    rivals = (probabilities[~present & (players == player)] for player in range(count))
+    pairs = np.array(
+        [np.bincount(players[present], wins(probabilities[present], own), count) for own in rivals]
+    )
+    with np.errstate(invalid="ignore"):
+        areas = ((weights @ pairs) * weights).sum(axis=1) / counts[:2].sum(0) / counts[2:].sum(0)
+    found = {"auc": areas, **_of_counts(counts)}
+
+    bins = np.array_split(np.argsort(probabilities), int(np.clip(len(present) // 30, 1, 10)))
+    return Scores(
+        {name: float(found[name][0]) for name in METRICS},
+        {name: interval(found[name][1:]) for name in METRICS if count > 1},
+        _roc(probabilities, present),
+        [(float(probabilities[rows].mean()), float(present[rows].mean())) for rows in bins],
+    )
+
+
+def of_network(
+    network: Network, test: Samples, framing: Framing, study: Study
+) -> dict[str, Scores]:
+    """Each state's scores, and its AUC in a game that lacks one modality."""
+    found, scores = test.through(network), {}
+    lost = [names[0] for names in losses(framing.modalities) if len(names) == 1]
+    damaged = {name: without(test, framing, name).through(network) for name in lost}
+    for index, (name, state) in enumerate(study.states.items()):
+        labels = test.labels[:, index]
+        scores[name] = replace(
+            held_out(found[:, index], labels > 0, test.players, state.threshold),
+            without={modality: auc(own[:, index], labels) for modality, own in damaged.items()},
+        )
+    return scores
+
+
+def _roc(probabilities: Floats, present: Bools) -> list[float]:
+    false, true, _ = roc_curve(present, probabilities)
+    return [
+        round(rate, 4) for rate in np.interp(np.linspace(0, 1, _ROC_POINTS), false, true).tolist()
+    ]

@@ -1,0 +1,192 @@
+"""Cross-validates ways to detect a state. All that is fitted is fitted inside the fold."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, field, replace
+from itertools import product
+
+import numpy as np
+
+from ...edge.arrays import Bools, Floats, Ints
+from .classifiers import Calibration, Model, Training, vote
+from .features import Channel
+from .findings import Recipe, Trial
+from .folds import pairs, stratified
+from .options import FUSIONS, GANS, Search
+from .scores import cross_validated
+from .selection import SELECTORS
+
+Pick = tuple[tuple[int, ...], int]  # some of the table's columns, and how many of them to select
+Member = tuple[Pick, ...]  # what one classifier sees
+View = tuple[Member, ...]  # several members vote
+
+
+def views(channels: Sequence[Channel], search: Search) -> dict[str, View]:
+    """Each modality alone and each fusion, given the channel of each column.
+
+    Posture has two channels, so the full grid also fuses within it, as the paper does.
+    """
+
+    def columns(*wanted: Channel) -> tuple[int, ...]:
+        return tuple(index for index, channel in enumerate(channels) if channel in wanted)
+
+    def fused(voters: Sequence[Sequence[Channel]]) -> dict[str, View]:
+        every = [channel for voter in voters for channel in voter]
+        share = max(1, search.select // len(every))
+        return {
+            "early1": (((columns(*every), search.select),),),
+            "early2": (tuple((columns(channel), share) for channel in every),),
+            "late": tuple(((columns(*voter), search.select),) for voter in voters),
+        }
+
+    by_modality: dict[str, list[Channel]] = {}
+    for channel in sorted(set(channels)):
+        by_modality.setdefault(channel[0], []).append(channel)
+    found: dict[str, View] = {}
+    for modality, own in by_modality.items():
+        within = fused([[channel] for channel in own])
+        found[alone(modality)] = within.pop("early1")
+        if len(own) > 1 and (search.grid == "full" or len(by_modality) == 1):
+            found |= {f"{modality}, {FUSIONS[n]}": within[n] for n in search.fusion if n in within}
+    if len(by_modality) > 1:
+        across = fused(list(by_modality.values()))
+        found |= {FUSIONS[name]: across[name] for name in search.fusion}
+    return found
+
+
+def alone(modality: str) -> str:
+    return f"{modality} alone"
+
+
+@dataclass(eq=False)
+class Fold:
+    """One state's training rows. It remembers the work that recipes share."""
+
+    x: Floats  # [rows, columns], in -1..1
+    y: Bools
+    players: Ints
+    unseen: Floats  # the rows to score; only finished models are given them
+    select: int
+    seed: int
+    _ranked: dict[tuple[tuple[int, ...], str], Ints] = field(default_factory=dict)
+    _training: dict[tuple[int, ...], Training] = field(default_factory=dict)
+    _found: dict[tuple[tuple[int, ...], str, str], Floats] = field(default_factory=dict)
+
+    def selected(self, member: Member, selection: str) -> tuple[int, ...]:
+        def inner() -> list[tuple[Ints, Ints]]:
+            count, rng = min(4, len(np.unique(self.players))), np.random.default_rng([self.seed, 8])
+            return pairs(stratified(self.y * 1.0, self.players, count, rng))
+
+        chosen: list[int] = []
+        for among, count in member:
+            if (among, selection) not in self._ranked:
+                order = SELECTORS[selection](self.x[:, among], self.y, self.select, inner)
+                self._ranked[among, selection] = np.array(among)[order]
+            chosen += self._ranked[among, selection][:count].tolist()
+        return tuple(chosen)
+
+    def fit(self, columns: tuple[int, ...], recipe: Recipe) -> Model:
+        if columns not in self._training:
+            self._training[columns] = Training(self.x[:, columns], self.y, self.seed)
+        model = self._training[columns].fit(recipe.classifier, recipe.balance)
+        return lambda x: model(x[:, columns])
+
+    def score(self, view: View, recipe: Recipe) -> Floats:
+        """The log-odds of the unseen rows."""
+        found = []
+        for member in view:
+            key = self.selected(member, recipe.selection), recipe.balance, recipe.classifier
+            if key not in self._found:
+                self._found[key] = self.fit(key[0], recipe)(self.unseen)
+            found.append(self._found[key])
+        return vote(found)
+
+
+@dataclass(frozen=True, eq=False)
+class Detector:
+    """Models that vote, calibrated to the state's true rate."""
+
+    models: tuple[Model, ...]
+    columns: tuple[int, ...]  # that they read
+    calibration: Calibration
+
+    def __call__(self, x: Floats) -> Floats:
+        """[n, the table's columns], scaled -> [n] log-odds."""
+        return self.calibration(vote([model(x) for model in self.models]))
+
+
+class Contest:
+    """Every recipe that is tried for one state."""
+
+    def __init__(
+        self,
+        scaled: Callable[[int], Floats],
+        channels: Sequence[Channel],
+        present: Bools,
+        players: Ints,
+        folds: Ints,
+        search: Search,
+        seed: int,
+    ) -> None:
+        """`scaled(fold)` is the table as the other folds would scale it."""
+        self.views = views(channels, search)
+        self.trials: dict[Recipe, Trial] = {}
+        self.log_odds: dict[Recipe, Floats] = {}  # each row's, from the fold that held it out
+        self._present, self._dealt, self._search = present, folds, search
+        self._folds = []
+        for fold in np.unique(folds).tolist():
+            x, seen = scaled(fold), folds != fold
+            self._folds.append(
+                Fold(x[seen], present[seen], players[seen], x[~seen], search.select, seed)
+            )
+
+    def run(self, pool: Executor) -> Trial:
+        """The winner. The quick grid finds the best view, then varies the rest on that alone."""
+        search = self._search
+        selections, balances, classifiers = search.selection, search.balance, search.classifier
+        if search.grid == "full":
+            self.add(product(self.views, selections, balances, classifiers), pool)
+        else:
+            self.add(product(self.views, selections[:1], balances[:1], classifiers), pool)
+            view = self.best().recipe.view
+            self.add(product([view], selections[:1], balances, classifiers), pool)
+            self.add(product([view], selections, balances[:1], classifiers), pool)
+        return self.best()
+
+    def add(self, recipes: Iterable[Sequence[str]], pool: Executor) -> None:
+        order = np.argsort(self._dealt, kind="stable")
+        for recipe in (Recipe(*names) for names in recipes):
+            possible = recipe.classifier != "discriminator" or recipe.balance in GANS
+            if possible and recipe not in self.trials:
+                view = self.views[recipe.view]
+                jobs = [pool.submit(fold.score, view, recipe) for fold in self._folds]
+                found = self.log_odds[recipe] = np.empty(len(order))
+                found[order] = np.concatenate([job.result() for job in jobs])
+                self.trials[recipe] = Trial(
+                    recipe, cross_validated(found, self._present, self._dealt)
+                )
+
+    def best(self, view: str | None = None) -> Trial:
+        trials = (t for t in self.trials.values() if view in (None, t.recipe.view))
+        return max(trials, key=lambda trial: trial.scores[self._search.choose_by])
+
+    def refit(self, recipe: Recipe, whole: Fold) -> Detector:
+        chosen = [whole.selected(member, recipe.selection) for member in self.views[recipe.view]]
+        return Detector(
+            tuple(whole.fit(columns, recipe) for columns in chosen),
+            tuple(column for columns in chosen for column in columns),
+            Calibration.fit(self.log_odds[recipe], self._present),
+        )
+
+    def late_fusion(self, detectors: dict[Recipe, Detector]) -> Detector:
+        """Of detectors that each have one member."""
+        voted = vote([self.log_odds[recipe] for recipe in detectors])
+        first, *_ = parts = list(detectors.values())
+        return replace(
+            first,
+            models=tuple(model for part in parts for model in part.models),
+            columns=tuple(column for part in parts for column in part.columns),
+            calibration=Calibration.fit(voted, self._present),
+        )

@@ -1,0 +1,191 @@
+"""Finds the best detector of each state, on the development players alone."""
+
+from __future__ import annotations
+
+import functools
+import logging
+import os
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+from sklearn.exceptions import ConvergenceWarning
+from threadpoolctl import threadpool_limits
+
+from ...edge.arrays import Floats
+from ...edge.framing import Windows
+from ..fit import one_thread
+from . import scores, session
+from .baselines import BASELINES
+from .data import Observed
+from .dropout import losses
+from .features import Channel, Features, Scaling, bank
+from .findings import Scores, StateStudy, Study
+from .folds import pairs
+from .options import Search
+from .search import Contest, Detector, Fold, alone
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Detectors:
+    """The winners, refitted on all the development players."""
+
+    features: Features
+    scaling: Scaling
+    # For each state: the modalities that are lost -> the detector to use. With none, the winner.
+    by_loss: tuple[dict[tuple[str, ...], Detector], ...]
+    study: Study
+
+    def columns(self, state: int) -> list[int]:
+        """The features that any detector of a state reads."""
+        return sorted({c for detector in self.by_loss[state].values() for c in detector.columns})
+
+    def __call__(self, windows: Windows, lost: tuple[str, ...] = ()) -> Floats:
+        """[n, states] calibrated log-odds, from the modalities that are not `lost`."""
+        used = np.unique([c for detectors in self.by_loss for c in detectors[lost].columns])
+        x = np.zeros((len(windows), len(self.features.statistics)), np.float32)
+        x[:, used] = self.scaling.take(used)(self.features.take(used)(windows))
+        return np.column_stack([detectors[lost](x) for detectors in self.by_loss])
+
+
+@contextmanager
+def workers() -> Iterator[Executor]:
+    """A thread for each fold. Each sums in one order, so results don't depend on the cores."""
+    count = min(5, os.cpu_count() or 1)
+    pool = ThreadPoolExecutor(count, initializer=threadpool_limits, initargs=(1, "openmp"))
+    with one_thread(), warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # the MLP stops early on purpose
+        try:
+            yield pool
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def scaled_tables(
+    data: Observed, features: Features, extra: Floats | None = None
+) -> Callable[[int], Floats]:
+    """fold -> every development row's features, as fitted and scaled on the other folds."""
+    samples, leaning = data.development, features.leaning
+    table = features(samples.windows)
+
+    @functools.cache
+    def scaled(fold: int) -> Floats:
+        x, seen = table.copy(), np.flatnonzero(data.folds != fold)
+        if len(leaning):
+            x[:, leaning] = features.take(leaning).fitted(samples.take(seen).windows)(
+                samples.windows
+            )
+        x = x if extra is None else np.hstack([x, extra])
+        return Scaling.fit(x[seen])(x)
+
+    return scaled
+
+
+def study(
+    data: Observed,
+    search: Search,
+    seed: int = 0,
+    joints: Sequence[str] = (),
+    whole_session: bool = False,
+) -> Detectors:
+    """With `whole_session`, the search is repeated with those statistics, for the report only."""
+    samples = data.development
+    features = bank(data.framing, joints).fitted(samples.windows)
+    channels = [statistic.channel for statistic in features.statistics]
+    tables, table = scaled_tables(data, features), features(samples.windows)
+    scaling = Scaling.fit(table)
+    if whole_session:
+        _, more_channels, extra = session.so_far(data, features)
+        longer = scaled_tables(data, features, extra)
+    log.info("comparing detectors on %d statistics of the window", len(channels))
+
+    found, by_loss = {}, []
+    with workers() as pool:
+        for name, labels, tested in zip(
+            data.states, samples.labels.T, data.test.labels.T, strict=True
+        ):
+            present = labels > 0
+            shared = present, samples.players, data.folds, search, seed
+            contest = Contest(tables, channels, *shared)
+            winner = contest.run(pool)
+            log.info("  %s: %s, AUC %.3f", name, winner.recipe, winner.scores["auc"])
+            whole = Fold(scaling(table), present, samples.players, table[:0], search.select, seed)
+            by_loss.append(_refitted(contest, whole, channels))
+            detector = by_loss[-1][()]
+            probabilities = special.expit(detector.calibration(contest.log_odds[winner.recipe]))
+            found[name] = StateStudy(
+                observations=int(labels.sum() + tested.sum()),
+                players=len({*samples.players[present]}) + len({*data.test.players[tested > 0]}),
+                rate=float(present.mean()),
+                winner=winner,
+                features=[features.statistics[column].name for column in detector.columns],
+                threshold=scores.best_threshold(probabilities, present),
+                trials=list(contest.trials.values()),
+                baselines={
+                    kind: scores.cross_validated(log_odds, present, data.folds)["auc"]
+                    for kind, log_odds in _out_of_fold(data, labels).items()
+                },
+                with_session=Contest(longer, channels + more_channels, *shared).run(pool)
+                if whole_session
+                else None,
+            )
+    summary = Study(
+        found,
+        data.passed_over,
+        data.agreement,
+        len(samples) + len(data.test),
+        len(np.unique(data.folds)),
+        search.choose_by,
+    )
+    return Detectors(features, scaling, tuple(by_loss), summary)
+
+
+def _refitted(
+    contest: Contest, whole: Fold, channels: Sequence[Channel]
+) -> dict[tuple[str, ...], Detector]:
+    """The winner, and for each loss of sensors the late fusion of the modalities that are left."""
+    refit = functools.cache(lambda recipe: contest.refit(recipe, whole))
+    winner = refit(contest.best().recipe)
+    read = {channels[column][0] for column in winner.columns}
+    modalities = sorted({modality for modality, _ in channels})
+    found: dict[tuple[str, ...], Detector] = {(): winner}
+    for lost in losses(modalities):
+        left = [contest.best(alone(name)).recipe for name in modalities if name not in lost]
+        unharmed = read.isdisjoint(lost)
+        found[lost] = winner if unharmed else contest.late_fusion({r: refit(r) for r in left})
+    return found
+
+
+def _out_of_fold(data: Observed, labels: Floats) -> dict[str, Floats]:
+    samples = data.development
+    found: dict[str, Floats] = {kind: np.empty(len(labels)) for kind in BASELINES}
+    for seen, unseen in pairs(data.folds):
+        for kind, fit in BASELINES.items():
+            found[kind][unseen] = fit(samples.take(seen), labels[seen] > 0)(samples.take(unseen))
+    return found
+
+
+def tested(data: Observed, detectors: Detectors) -> dict[str, dict[str, Scores]]:
+    """model -> state -> scores on the test players: of each baseline, and of the winner."""
+    samples, test = data.development, data.test
+    found: dict[str, dict[str, Scores]] = {kind: {} for kind in (*BASELINES, "winner")}
+    winners = special.expit(detectors(test.windows))
+    for index, (name, state) in enumerate(detectors.study.states.items()):
+        present, actual = samples.labels[:, index] > 0, test.labels[:, index] > 0
+        with workers():
+            baselines = {kind: fit(samples, present) for kind, fit in BASELINES.items()}
+        for kind, model in baselines.items():
+            threshold = scores.best_threshold(special.expit(model(samples)), present)
+            found[kind][name] = scores.held_out(
+                special.expit(model(test)), actual, test.players, threshold
+            )
+        found["winner"][name] = scores.held_out(
+            winners[:, index], actual, test.players, state.threshold
+        )
+    return found
