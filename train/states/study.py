@@ -40,6 +40,7 @@ class Detectors:
     scaling: Scaling
     # For each state: the modalities that are lost -> the detector to use. With none, the winner.
     by_loss: tuple[dict[tuple[str, ...], Detector], ...]
+    out_of_fold: Floats  # [development rows, states], the winners' calibrated log-odds
     study: Study
 
     def columns(self, state: int) -> list[int]:
@@ -105,7 +106,7 @@ def study(
         longer = scaled_tables(data, features, extra)
     log.info("comparing detectors on %d statistics of the window", len(channels))
 
-    found, by_loss = {}, []
+    found, by_loss, unseen = {}, [], []
     with workers() as pool:
         for name, labels, tested in zip(
             data.states, samples.labels.T, data.test.labels.T, strict=True
@@ -118,14 +119,14 @@ def study(
             whole = Fold(scaling(table), present, samples.players, table[:0], search.select, seed)
             by_loss.append(_refitted(contest, whole, channels))
             detector = by_loss[-1][()]
-            probabilities = special.expit(detector.calibration(contest.log_odds[winner.recipe]))
+            unseen.append(detector.calibration(contest.log_odds[winner.recipe]))
             found[name] = StateStudy(
                 observations=int(labels.sum() + tested.sum()),
                 players=len({*samples.players[present]}) + len({*data.test.players[tested > 0]}),
                 rate=float(present.mean()),
                 winner=winner,
                 features=[features.statistics[column].name for column in detector.columns],
-                threshold=scores.best_threshold(probabilities, present),
+                threshold=scores.best_threshold(special.expit(unseen[-1]), present),
                 trials=list(contest.trials.values()),
                 baselines={
                     kind: scores.cross_validated(log_odds, present, data.folds)["auc"]
@@ -143,7 +144,7 @@ def study(
         len(np.unique(data.folds)),
         search.choose_by,
     )
-    return Detectors(features, scaling, tuple(by_loss), summary)
+    return Detectors(features, scaling, tuple(by_loss), np.column_stack(unseen), summary)
 
 
 def _refitted(
