@@ -6,7 +6,7 @@ import os
 import shutil
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..edge import InputError
@@ -63,7 +63,10 @@ class Output:
                 if copy.exists():
                     raise InputError(f"{path} is not ours, and would be overwritten; move it away")
                 copy.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy2(path, copy, follow_symlinks=False)
+                try:  # a link needs no room, and a log that is being written goes on in it
+                    os.link(path, copy, follow_symlinks=False)
+                except (OSError, NotImplementedError):
+                    shutil.copy2(path, copy, follow_symlinks=False)
 
 
 def _exchange(a: Path, b: Path) -> bool:
@@ -76,8 +79,6 @@ def _exchange(a: Path, b: Path) -> bool:
 @contextmanager
 def claim(out: str | os.PathLike[str]) -> Iterator[Output]:
     """Check that `out` may be written, and keep other jobs out of it."""
-    import filelock
-
     folder = Path(out).resolve()
     _our_files(folder)
     if Path.cwd().is_relative_to(folder) or os.path.ismount(folder):
@@ -86,23 +87,34 @@ def claim(out: str | os.PathLike[str]) -> Iterator[Output]:
             "step; name a folder inside it, or work from outside it"
         )
     work = folder.with_name(f".{folder.name}.partial")
-    work.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(work / "lock", timeout=0)
-    try:
-        lock.acquire()
-    except filelock.Timeout:
-        raise InputError(f"another job is writing {folder}; wait, or use another --out") from None
 
     def clear() -> None:
         if (work / "old").exists() and not folder.exists():
             (work / "old").rename(folder)
-        for name in ("new", "old"):
-            shutil.rmtree(work / name, ignore_errors=True)
-
-    try:
-        clear()  # what a killed job left
-        yield Output(folder, work)
-    finally:
-        clear()
-        lock.release()
         shutil.rmtree(work, ignore_errors=True)
+
+    with _locked(folder):
+        try:
+            clear()  # what a killed job left
+            work.mkdir()
+            yield Output(folder, work)
+        finally:
+            clear()
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    import filelock
+
+    path = folder.with_name(f".{folder.name}.lock")
+    lock = filelock.FileLock(path, timeout=0)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise InputError(f"another job is writing {folder}; wait, or use another --out") from None
+    try:
+        yield
+    finally:
+        with suppress(OSError):  # Windows can't remove an open file
+            path.unlink()  # once it is released, it may be the next job's
+        lock.release()
