@@ -64,6 +64,15 @@ def tick_values(sums: Floats, counts: Floats, is_event: Bools) -> Floats:
     return values
 
 
+def to_ticks(rows: Floats, starts: Ints, is_event: Bools) -> Floats:
+    """[rows, features] -> [ticks, features], given each tick's first row."""
+    if len(starts) < len(rows):
+        return tick_values(*totals(rows, starts), is_event)
+    ticks = rows.astype(np.float32)
+    ticks[np.isinf(ticks)] = np.nan
+    return ticks
+
+
 class Framer:
     """Fills the holes in one session's ticks, and knows which ticks end a full window."""
 
@@ -87,15 +96,20 @@ class Framer:
             run = steps + (self._run + 1)
             self._held, self._age = ticks[-1], self._fresh
         else:
-            last_good = np.maximum.accumulate(np.where(good, steps[:, None], -1 - self._age))
+            # Most holes are whole ticks, and then one feature's ages stand for all.
+            alike = (good == good[:, :1]).all() and (self._age == self._age[0]).all()
+            some = slice(1 if alike else None)
+            marks = np.where(good[:, some], steps[:, None], -1 - self._age[some])
+            last_good = np.maximum.accumulate(marks)
             age = steps[:, None] - last_good
-            held = np.take_along_axis(ticks, np.maximum(last_good, 0), axis=0)
-            held = np.where(last_good < 0, self._held, held)
+            known, rows = np.vstack([self._held, ticks]), np.maximum(last_good + 1, 0)
+            held = known[rows[:, 0]] if alike else np.take_along_axis(known, rows, axis=0)
             ticks = np.where(age > self._window, self._medians, held)
-            ticks[self.is_event & ~good] = 0  # holding an event would count it again
+            if self.is_event.any():
+                ticks[self.is_event & ~good] = 0  # holding an event would count it again
             silent = age.min(axis=1) > self._window
             run = steps - np.maximum.accumulate(np.where(silent, steps, -1 - self._run))
-            self._held, self._age = held[-1], age[-1]
+            self._held, self._age = held[-1], self._fresh + age[-1]
         self._run = int(run[-1])
         return ticks, run >= self._window
 
@@ -143,7 +157,7 @@ def frame_session(framing: Framing, times: Floats, rows: Floats) -> tuple[Window
     """
     framer = Framer(framing)
     numbers, starts = tick_starts(times, framing.tick_seconds)
-    values = tick_values(*totals(rows, starts), framer.is_event)
+    values = to_ticks(rows, starts, framer.is_event)
 
     # Only a pause that follows another, or that is longer than a window, can restart the window.
     # Cutting there, and nowhere else, lets the ticks in between be closed in one call.

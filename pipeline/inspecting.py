@@ -1,5 +1,6 @@
 """What `inspect` shows of a log: all that was understood of it, before anything is trained."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -17,7 +18,7 @@ _MOST_SESSIONS = 20
 
 def summary(config: Config) -> str:
     with datasets.locate(config.logs) as paths:
-        source = read_log(paths, config.log_options, need_label=False)
+        source = read_log(paths, config.log_options, need_label=False, observers=config.observers)
     sessions = source.sessions
     tick = data.tick_seconds(sessions)
     longest_bridged = tick * max(1, round(config.window / tick))
@@ -31,14 +32,19 @@ def summary(config: Config) -> str:
     ]
     if source.scaled_by_session:
         lines.append("Its features are scaled over whole sessions, so a model of it can't stream.")
-    try:
-        if "label" not in source.roles:
-            raise InputError("there is no label; name it with --label, or add a file of labels")
-        learnt_from: Sequence[Session] = data.labelled(source)
-        lines.append(f"{len(learnt_from)} session(s) have a label that changes.")
-    except InputError as error:
-        learnt_from = sessions
-        lines.append(f"A trace can't be learnt from it yet: {error}.")
+    learnt_from: Sequence[Session] = sessions
+    if "label" not in source.roles:
+        lines.append(
+            "There is no label. Name it with --label, add a file of labels, or give --task states."
+        )
+    elif config.observers:
+        lines += _observations(source)
+    else:
+        try:
+            learnt_from = data.labelled(source)
+            lines.append(f"{len(learnt_from)} session(s) have a label that changes.")
+        except InputError as error:
+            lines.append(f"A trace can't be learnt from it yet: {error}.")
     return "\n\n".join(
         ["\n".join(lines), _sessions(sessions, gaps), _columns(source, learnt_from, config)]
     )
@@ -53,6 +59,15 @@ def _streams(source: Log) -> Iterator[str]:
             f"A stream of {1 / np.median(steps):.3g} rows a second, in {len(steps)} session(s), "
             f"has {', '.join(map(repr, stream[:8]))}{', ...' * (len(stream) > 8)}."
         )
+
+
+def _observations(source: Log) -> Iterator[str]:
+    noted = np.concatenate([s.observations.values for s in source.sessions if s.observations])
+    for role, words in zip(("label", "second label"), noted.T, strict=False):
+        counts = Counter(filter(None, words.tolist()))
+        common = ", ".join(f"{word!r} {count:,}" for word, count in counts.most_common(12))
+        if role in source.roles:
+            yield f"{source.roles[role]!r} has {counts.total():,} observation(s): {common}."
 
 
 def _gaps(gaps: Floats) -> str:
@@ -73,7 +88,9 @@ def _sessions(sessions: Sequence[Session], gaps: Sequence[Floats]) -> str:
             f"{np.ptp(session.times):,.1f}",
             f"{1 / data.row_interval([session]):.3g}" if np.ptp(session.times) else "",
             str(len(its_gaps)),
-            f"{np.isfinite(session.labels).mean():.0%}",
+            f"{len(noted.times):,}"
+            if (noted := session.observations)
+            else f"{np.isfinite(session.labels).mean():.0%}",
         ]
         for session, its_gaps in zip(sessions, gaps, strict=True)
     ]

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 
+from affectedge.pipeline import Config, inspecting
 from helpers import write_rows
 
 
@@ -41,5 +42,15 @@ def test_it_shows_sessions_streams_gaps_and_each_columns_role(affectedge, tmp_pa
 def test_it_says_what_a_build_would_lack(affectedge, tmp_path):
     rows = [{"player": "a", "time": i, "x": i % 2, "fun": i} for i in range(3)]
     log = write_rows(tmp_path / "log.csv", rows)
-    assert "there is no label" in affectedge("inspect", log).stdout
+    assert "There is no label" in affectedge("inspect", log).stdout
     assert "too few players: 1" in affectedge("inspect", log, "--label", "fun").stdout
+
+
+def test_it_counts_each_observers_states(tmp_path):
+    write_rows(tmp_path / "log.csv", [{"player": "a", "time": i, "x": i % 2} for i in range(9)])
+    notes = [(1, "Bored", "bored"), (4, "bored", ""), (7, "confused", "bored")]
+    rows = [{"player": "a", "time": time, "ann": ann, "bob": bob} for time, ann, bob in notes]
+    write_rows(tmp_path / "notes.csv", rows)
+    shown = inspecting.summary(Config(logs=tmp_path, task="states", label="ann,bob"))
+    assert "'ann' has 3 observation(s): 'bored' 2, 'confused' 1." in shown
+    assert "'bob' has 2 observation(s): 'bored' 2." in shown

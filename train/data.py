@@ -18,7 +18,7 @@ from ..edge.framing import (
     Windows,
     frame_session,
     tick_starts,
-    tick_values,
+    to_ticks,
     totals,
 )
 from ..edge.samples import Samples
@@ -175,7 +175,7 @@ def fit_framing(
     ticks = np.empty((len(features), edges[-1]), np.float32)
 
     def fill(index: int) -> None:
-        values = tick_values(*totals(training[index].rows[:, chosen], starts[index]), is_event)
+        values = to_ticks(training[index].rows[:, chosen], starts[index], is_event)
         ticks[:, edges[index] : edges[index + 1]] = values.T
 
     with ThreadPoolExecutor(_THREADS) as pool:

@@ -19,6 +19,7 @@ from .columns import LogOptions, is_path_pattern
 log = logging.getLogger(__name__)
 
 SIMULATED = "simulated"
+SIMULATED_STATES = "simulated-states"
 PARQUET = (".parquet", ".pq")
 JSON_LINES = (".jsonl", ".ndjson")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -71,8 +72,11 @@ DATA_SETS = {
 }
 
 
+NAMES = (*DATA_SETS, SIMULATED, SIMULATED_STATES)
+
+
 def is_named(source: str) -> bool:
-    return source == SIMULATED or source in DATA_SETS
+    return source in NAMES
 
 
 def credits(sources: Sequence[str]) -> list[str]:
@@ -129,7 +133,7 @@ def _on_disk(source: str) -> list[Path]:
         return files
     raise InputError(
         f"no log was found at {source!r}; name CSV, JSON Lines, Parquet or xlsx files, a folder, "
-        f"or one of {', '.join([*DATA_SETS, SIMULATED])}"
+        f"or one of {', '.join(NAMES)}"
     )
 
 
@@ -143,6 +147,10 @@ def locate(sources: Sequence[str]) -> Iterator[list[Path]]:
         for source in sources:
             if source == SIMULATED:
                 paths.append(simulation.write_playtest(Path(scratch) / "simulated.csv"))
+            elif source == SIMULATED_STATES:
+                from .states.simulation import write_playtest  # it needs SciPy
+
+                paths += write_playtest(Path(scratch))
             else:
                 paths += fetch(source) if source in DATA_SETS else _on_disk(source)
         yield list({path.resolve(): path for path in paths}.values())
