@@ -49,7 +49,7 @@ def keep_blocks(
     x, alive, layers = teacher.values[0][:, orders[0]], np.ones(len(orders[0]), bool), []
     for index, (layer, mask) in enumerate(zip(network.dense, masks, strict=True)):
         wanted = replace(layer, activation="linear")(teacher.values[index])[:, orders[index + 1]]
-        layers.append(Dense(*_refit(x, wanted, mask & alive, weights), layer.activation))
+        layers.append(Dense(*refit_within(x, wanted, mask & alive, weights), layer.activation))
         x, alive = layers[-1](x), np.count_nonzero(layers[-1].weight, axis=1) > 0
     return replace(network, layers=(*network.front.layers, Select(orders[0]), *layers))
 
@@ -72,7 +72,7 @@ def _masks(scores: Sequence[Floats], count: int) -> list[Bools]:
     return masks
 
 
-def _refit(x: Floats, wanted: Floats, mask: Bools, weights: Floats) -> tuple[Floats, Floats]:
+def refit_within(x: Floats, wanted: Floats, mask: Bools, weights: Floats) -> tuple[Floats, Floats]:
     """Weighted least squares within the mask. The neurons of a block share one solve."""
     mean, level = weights @ x, weights @ wanted
     weighted = (x - mean) * weights[:, None]

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from ..edge import CheckFailed, Network
 from ..edge.metrics import agreement
 from ..edge.samples import Samples
+from .cuts import sizes
 from .defaults import CCC_DROP
 
 if TYPE_CHECKING:
@@ -21,6 +22,8 @@ log = logging.getLogger(__name__)
 # Sparsest first. Of 256 units these leave 1, 2, 3, 4, 6, 8, 12 and so on.
 LADDER = tuple(1 - n / 256 for n in (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256))
 _AGREEMENT = 0.995  # less the CCC drop that is allowed
+_PIXEL_SHARES = (1 / 4, 1 / 2, 3 / 4, 1)  # of each layer; runtimes are no faster with fewer filters
+_PIXEL_AGREEMENT = 0.95  # two networks trained on the same footage agree less than this
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,14 @@ class Candidate:
     agreement: float  # CCC between its predictions and the dense network's, on the same players
 
 
+def _pixel_ladder(dense: Network) -> tuple[float, ...]:
+    def weights(share: float) -> int:
+        widths = [max(1, round(share * len(layer.bias))) for layer in dense.dense[:-1]]
+        return sum(sizes(dense.dense, widths))
+
+    return tuple(1 - weights(share) / weights(1) for share in _PIXEL_SHARES)
+
+
 def choose(
     dense: Network,
     prune: Prune,
@@ -51,20 +62,23 @@ def choose(
     Where that one is over `max_kb`, the most accurate that fits. A budget that no network meets
     raises CheckFailed. Returns the network, its figures, and those of all that were tried.
     """
-    validation = validation.at_most(32_768)
+    ladder, needed = LADDER, _AGREEMENT
+    validation = validation.at_most(1024 if dense.pixels else 32_768)
+    if dense.pixels:
+        ladder, needed = _pixel_ladder(dense), _PIXEL_AGREEMENT
     taught = validation.through(dense)
     accuracy, measure = validation.accuracy(taught), validation.measure
     drop = CCC_DROP if budget.max_ccc_drop is None else budget.max_ccc_drop
 
     tried: dict[Candidate, Network] = {}
-    for level in LADDER if sparsity is None else (sparsity,):
+    for level in ladder if sparsity is None else (sparsity,):
         network = prune(level)
         found = validation.through(network)
         lost = accuracy - validation.accuracy(found)
         last = Candidate(level, network.shape, network.weights, lost, agreement(found, taught))
         tried[last] = network
         log.info("  %s: %s %+.3f, agreement %.3f", last.shape, measure, -lost, last.agreement)
-        if lost <= drop and last.agreement >= _AGREEMENT - max(drop, 0):
+        if lost <= drop and last.agreement >= needed - max(drop, 0):
             break
 
     size = functools.cache(lambda candidate: budget.kilobytes(tried[candidate]))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import pairwise
+from operator import mul
 
 import numpy as np
 
@@ -45,17 +46,22 @@ def allowed(layers: Sequence[Dense], sparsity: float) -> float:
     return (1 - sparsity) * sum(layer.weight.size for layer in layers) + 1e-6
 
 
+def sizes(layers: Sequence[Dense], widths: Sequence[int]) -> list[int]:
+    """The weights of each layer, if the hidden ones had this many neurons or filters."""
+    taps = [layer.weight.shape[1] // len(before.bias) for before, layer in pairwise(layers)]
+    inputs = [layers[0].weight.shape[1], *map(mul, taps, widths)]
+    return list(map(mul, inputs, [*widths, len(layers[-1].bias)]))
+
+
 def hidden_widths(layers: Sequence[Dense], sparsity: float) -> list[int]:
     """The widest hidden layers, all shrunk alike, that remove at least this share of weights.
 
     No layer shrinks below one unit.
     """
-    inputs, full = layers[0].weight.shape[1], [len(layer.bias) for layer in layers]
+    full = [len(layer.bias) for layer in layers]
     for widest in range(max(full), 0, -1):
         widths = [max(1, round(width * widest / max(full))) for width in full[:-1]]
-        if sum(a * b for a, b in pairwise([inputs, *widths, full[-1]])) <= allowed(
-            layers, sparsity
-        ):
+        if sum(sizes(layers, widths)) <= allowed(layers, sparsity):
             break
     return widths
 
@@ -66,8 +72,8 @@ def neurons_by_layer(
     cut = list(layers)
     for index, width in enumerate(hidden_widths(layers, sparsity)):
         keep = np.sort(np.argsort(-scores[index].sum(axis=1), kind="stable")[:width])
-        cut[index] = replace(cut[index], weight=cut[index].weight[keep], bias=cut[index].bias[keep])
-        cut[index + 1] = replace(cut[index + 1], weight=cut[index + 1].weight[:, keep])
+        cut[index + 1] = cut[index + 1].reading(keep, len(cut[index].bias))
+        cut[index] = cut[index].keeping(keep)
     return cut
 
 

@@ -14,8 +14,9 @@ from ..edge.samples import Samples
 from . import cuts
 from .blocks import discounted, keep_blocks
 from .data import Data
+from .filters import FilterTeacher, keep_filter_blocks
 from .fit import one_thread
-from .repair import Teacher, distil, reweighted
+from .repair import Teacher, reweighted
 from .scores import Moments, Variance, magnitude
 from .units import keep_units
 from .user_scores import REGISTERED, UserScore, check_pruner
@@ -39,7 +40,7 @@ class Pruning:
 
     @functools.cached_property
     def teacher(self) -> Teacher:
-        return Teacher.observe(self.network, self.train)
+        return (FilterTeacher if self.network.pixels else Teacher).observe(self.network, self.train)
 
     def prepare(self, pruner: str | UserScore, variance: Variance | None = None) -> Prune:
         """The result prunes to any sparsity."""
@@ -100,7 +101,8 @@ def best_blocks(pruning: Pruning, variance: Variance) -> Shrink:
     scores = list(
         map(discounted, pruning.moments.scores(variance, centred=True), pruning.teacher.values)
     )
-    return lambda sparsity, weights: keep_blocks(
+    keep = keep_filter_blocks if pruning.network.pixels else keep_blocks
+    return lambda sparsity, weights: keep(
         pruning.teacher, scores, cuts.allowed(pruning.network.dense, sparsity), weights
     )
 
@@ -118,7 +120,7 @@ class Repaired:
         def prune(sparsity: float) -> Network:
             student, weights = reweighted(teacher, functools.partial(shrink, sparsity), variance)
             rng = np.random.default_rng([pruning.seed, 2])
-            return distil(teacher, student, weights, self.steps, rng)
+            return teacher.distil(student, weights, self.steps, rng)
 
         return prune
 

@@ -34,6 +34,15 @@ class Teacher:
             values.append(layer(values[-1]))
         return cls(network, values, np.unique(samples.players, return_inverse=True)[1])
 
+    def imitated_by(self, student: Network) -> Floats:
+        """The student's unclipped outputs for the same rows."""
+        return forward(with_output(student.dense, "linear"), _inputs(self, student))
+
+    def distil(
+        self, student: Network, weights: Floats, steps: int, rng: np.random.Generator
+    ) -> Network:
+        return _distil(self, student, weights, steps, rng)
+
     def player_weights(self, errors: Floats | None = None, power: float = 1.0) -> Floats:
         """[n], summing to 1. Players weigh the same, but for those with more than usual error.
 
@@ -60,8 +69,7 @@ def reweighted(
     first = shrink(alike := teacher.player_weights())
     if not variance.weight:
         return first, alike
-    found = forward(with_output(first.dense, "linear"), _inputs(teacher, first))
-    errors = (np.abs(found - teacher.values[-1]) ** variance.power).sum(axis=1)
+    errors = (np.abs(teacher.imitated_by(first) - teacher.values[-1]) ** variance.power).sum(axis=1)
     weights = teacher.player_weights(errors, variance.weight)
     return shrink(weights), weights
 
@@ -71,7 +79,7 @@ def _inputs(teacher: Teacher, student: Network) -> Floats:
     return student.front.layers[-1](teacher.values[0])
 
 
-def distil(
+def _distil(
     teacher: Teacher, student: Network, weights: Floats, steps: int, rng: np.random.Generator
 ) -> Network:
     """Train the student briefly on the teacher's outputs. A weight that is zero stays zero."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..edge import Network
 from ..edge.arrays import Floats, Ints
+from ..edge.network import Conv, Dense, activate
 from ..edge.samples import Samples
 from .defaults import SCORE_FORMS, VARIANCE_WEIGHT
 
@@ -44,14 +45,15 @@ class Moments:
 
     @classmethod
     def gather(cls, network: Network, samples: Samples) -> Moments:
-        some = samples.at_most(2048)
-        *centres, outputs = network.trace(some.windows[:])
-        centres = [x.mean(axis=0) for x in centres]
+        some = samples.at_most(32 if network.pixels else 2048)
+        *inputs, outputs = network.trace(some.windows[:])
+        centres = [_mean(layer, x) for layer, x in zip(network.dense, inputs, strict=True)]
         # A model that fits its labels exactly has no gradient, so each error then counts as one.
         exact = np.allclose(outputs, some.labels.reshape(len(some), -1), atol=1e-5)
         players, counts = np.unique(samples.players, return_counts=True)
+        means = _filter_means if network.pixels else _means
         found = [
-            _means(network, samples.take(np.flatnonzero(samples.players == p)), centres, exact)
+            means(network, samples.take(np.flatnonzero(samples.players == p)), centres, exact)
             for p in players
         ]
         return cls(network, counts, {key: np.array([f[key] for f in found]) for key in found[0]})
@@ -71,6 +73,39 @@ class Moments:
             size = np.abs(layer.weight, dtype=np.float64) ** power / power
             scores.append(size * (pooled + variance.weight * spread))
         return scores
+
+
+def _mean(layer: Dense, x: Floats) -> Floats:
+    """Of what each column of the layer's weights multiplies."""
+    mean: Floats = x.mean(axis=0)
+    return layer.patches(mean[None]).mean(axis=(1, 2)).ravel() if isinstance(layer, Conv) else mean
+
+
+def _filter_means(
+    network: Network, samples: Samples, centres: Sequence[Floats], exact: bool
+) -> dict[tuple[int, str, int], Floats]:
+    """A filter's weight acts at every place, so a is averaged over places, and d is summed."""
+    from .convolution import sensitivities
+
+    samples, last = samples.at_most(64), network.dense[-1]
+
+    def loss_gradient(z: Floats) -> Floats:
+        output = activate(z, last.activation)
+        error = np.ones_like(z) if exact else output - samples.labels.reshape(len(z), -1)
+        gradient: Floats = 2 * error * ((output == z) | (last.activation == "sigmoid"))
+        return gradient
+
+    means: dict[tuple[int, str, int], Floats] = {}
+    seen = sensitivities(network, samples.windows[:], loss_gradient)
+    for index, (layer, (a, d)) in enumerate(zip(network.dense, seen, strict=True)):
+        # A channel's mean hardly differs from one tap to the next.
+        channels = layer.channels if isinstance(layer, Conv) else a.shape[1]
+        centre = np.tile(centres[index].reshape(-1, channels).mean(axis=0), a.shape[1] // channels)
+        for power in (1, 2):
+            for name, x in (("a", a), ("centred a", a - centre)):
+                means[index, name, power] = _mean(layer, np.abs(x) ** power).astype(np.float64)
+            means[index, "d", power] = (np.abs(d) ** power).sum(axis=1).mean(axis=0, dtype=float)
+    return means
 
 
 def _means(
