@@ -1,0 +1,1 @@
+"""Learning from what only the lab has: privileged columns, and models that read the screen."""

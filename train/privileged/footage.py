@@ -1,0 +1,192 @@
+"""Videos to scaled frames on disk, a frame for each tick. Only what a batch needs is in memory."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+import os
+import struct
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+import av
+import numpy as np
+import platformdirs
+
+from ...edge import InputError
+from ...edge.arrays import Ints
+from ...edge.framing import BASE_TICK_SECONDS as TICK
+from ...edge.framing import tick_number
+from ...edge.screen import SIZE, Bytes, scale
+
+FRAME = (3, *SIZE)
+_FRAME_BYTES = math.prod(FRAME)
+_HEADER = struct.Struct("<dq")  # the video's seconds, and the number of frames that follow
+_VERSION = 1  # of how frames are picked and scaled
+_UNUSED_SECONDS = 30 * 86_400
+_CONTAINERS = {"format_whitelist": "matroska,webm,mov,mp4"}  # others may name further files to open
+
+
+class TooLong(InputError):
+    """Decoding stopped, because the video went on past where it was expected to end."""
+
+    def __init__(self, video: Path, seconds: float) -> None:
+        super().__init__(f"{video} lasts at least {seconds:.0f} s")
+        self.seconds = seconds
+
+
+@dataclass(frozen=True)
+class Recording:
+    """A decoded video."""
+
+    file: Path  # in the cache
+    seconds: float  # the video's length
+    first: int  # the log's tick that its first frame stands for
+    ticks: int
+
+
+def cache() -> Path:
+    folder = os.environ.get("AFFECTEDGE_CACHE") or platformdirs.user_cache_dir("affectedge")
+    return Path(folder).absolute() / "frames"
+
+
+@contextmanager
+def decoding() -> Iterator[None]:
+    """Surrounds calls of `decode`. FFmpeg passes over some damage, and tells only its log."""
+    cache().mkdir(parents=True, exist_ok=True)
+    for file in cache().glob("*.frames"):
+        with suppress(OSError):  # another process may be tidying too
+            if file.stat().st_mtime < time.time() - _UNUSED_SECONDS:
+                file.unlink()
+    level, skipping = av.logging.get_level(), av.logging.get_skip_repeated()
+    av.logging.set_level(av.logging.ERROR)
+    av.logging.set_skip_repeated(False)
+    try:
+        yield
+    finally:
+        av.logging.set_level(level)
+        av.logging.set_skip_repeated(skipping)
+
+
+def decode(video: Path, offset: float, longest: float) -> Recording:
+    """From the cache, if the file is unchanged. The log starts `offset` seconds into the video."""
+    first = max(0, math.ceil(-offset / TICK))
+    start, status = offset + first * TICK, video.stat()
+    identity = (_VERSION, str(video.resolve()), status.st_size, status.st_mtime_ns, start)
+    file = cache() / f"{hashlib.sha256(repr(identity).encode()).hexdigest()[:32]}.frames"
+    if not (header := _header(file)):
+        with tempfile.TemporaryDirectory(dir=file.parent) as scratch:
+            with (partial := Path(scratch) / "partial").open("wb") as out:
+                out.seek(_HEADER.size)
+                seconds = _write_frames(video, start, longest, out)
+                header = seconds, (out.tell() - _HEADER.size) // _FRAME_BYTES
+                out.seek(0)
+                out.write(_HEADER.pack(*header))
+            partial.replace(file)
+    file.touch()
+    return Recording(file, header[0], first, header[1])
+
+
+def _header(file: Path) -> tuple[float, int] | None:
+    """None unless the file is there, and whole."""
+    with suppress(FileNotFoundError, struct.error), file.open("rb") as opened:
+        seconds, ticks = _HEADER.unpack(opened.read(_HEADER.size))
+        if file.stat().st_size == _HEADER.size + ticks * _FRAME_BYTES:
+            return seconds, ticks
+    return None
+
+
+def _write_frames(video: Path, start: float, longest: float, out: IO[bytes]) -> float:
+    """Write each tick's first frame, as `push` would take it. Returns the video's length.
+
+    A tick with no frame, as a variable frame rate leaves, has the one that was still showing.
+    """
+    written, end = 0, 0.0
+    showing: av.VideoFrame | None = None
+
+    def fill(until: int, frame: av.VideoFrame) -> int:
+        if until > written:
+            image = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
+            out.writelines(
+                [scale(image.astype(np.uint8, copy=False)).tobytes()] * (until - written)
+            )
+        return max(until, written)
+
+    for seconds, frame in _frames(video):
+        end = max(end, seconds + float(frame.duration * (frame.time_base or 0)))
+        if end > longest:
+            raise TooLong(video, end)
+        tick = int(tick_number(seconds - start, TICK))
+        written = fill(tick, showing or frame)
+        written, showing = fill(tick + 1, frame), frame
+    if showing is None:
+        raise InputError(f"{video} holds no frames")
+    fill(math.ceil((end - start) / TICK - 0.01), showing)
+    return end
+
+
+def _frames(video: Path) -> Iterator[tuple[float, av.VideoFrame]]:
+    """Every frame, with the time at which it shows."""
+    reached = 0.0
+    try:
+        with (
+            av.logging.Capture() as complaints,
+            av.open(str(video.absolute()), container_options=_CONTAINERS) as container,
+        ):
+            if not container.streams.video:
+                raise InputError(f"{video} holds no video")
+            stream, zero = container.streams.video[0], (container.start_time or 0) / av.time_base
+            stream.codec_context.options = {"err_detect": "explode"}
+            stream.codec_context.thread_count = 1  # complaints are heard on this thread only
+            for packet in container.demux():
+                if packet.pts is not None:
+                    ticks = packet.pts + (packet.duration or 0)
+                    reached = max(reached, float(ticks * packet.time_base) - zero)
+                for frame in stream.decode(packet) if packet.stream is stream else ():
+                    if frame.is_corrupt or frame.time is None:
+                        raise InputError(f"{video} is damaged at {reached:.1f} s")
+                    yield frame.time - zero, frame
+                if complaints or packet.is_corrupt:
+                    cause = complaints[0][2].strip() if complaints else "a packet is incomplete"
+                    raise InputError(
+                        f"{video} is truncated or damaged at {reached:.1f} s ({cause})"
+                    )
+            if (declared := (container.duration or 0) / av.time_base - zero) > reached + 1:
+                raise InputError(
+                    f"{video} is truncated: it holds {reached:.1f} of {declared:.1f} s"
+                )
+    except av.FFmpegError as error:
+        where = f" past {reached:.1f} s" if reached else " as WebM or MP4"
+        raise InputError(f"{video} can't be decoded{where} ({error.strerror})") from error
+
+
+class Footage:
+    """Recordings end to end: the part of an array [ticks, 3, rows, columns] that Clips uses.
+
+    Frames are read and not mapped, as mapped pages would count against the process until evicted.
+    """
+
+    def __init__(self, recordings: Sequence[Recording]) -> None:
+        self._files = [recording.file for recording in recordings]
+        self.starts = np.cumsum([0, *(recording.ticks for recording in recordings)])
+
+    def take(self, rows: Ints, axis: int = 0) -> Bytes:
+        frames = np.empty((rows.size, *FRAME), np.uint8)
+        homes = np.searchsorted(self.starts, rows.ravel(), side="right") - 1
+        places = _HEADER.size + (rows.ravel() - self.starts[homes]) * _FRAME_BYTES
+        for home in np.unique(homes):
+            with self._files[home].open("rb", buffering=0) as file:
+                for index in np.flatnonzero(homes == home):
+                    file.seek(places[index])
+                    if file.readinto(frames[index]) != _FRAME_BYTES:
+                        raise InputError(f"{file.name} was cut short while in use; run this again")
+        return frames.reshape(*rows.shape, *FRAME)
+
+    def tobytes(self) -> bytes:
+        """What the frames depend on, for a fingerprint."""
+        return "".join(file.name for file in self._files).encode()
