@@ -128,7 +128,9 @@ def measure(request: Request, name: str) -> list[Row]:
         why_not["onnx"] = "ONNX Runtime has no 32-bit ARM build"
     if library not in bundle.files:
         why_not["native"] = f"the bundle has no {library}"
-    backends = host.runnable(request, name, why_not)
+    if bundle.manifest.screen and not request.backend:
+        why_not["numpy"] = "its convolutions take minutes to emulate; ask with --backend numpy"
+    backends = host.runnable(request, bundle, name, why_not)
     samples = Samples.from_bytes(request.holdout.read_bytes()) if request.holdout else None
 
     def exactly(row: Row) -> Row:

@@ -58,7 +58,7 @@ def _microseconds(
 
 def _latency(model: Predictor, windows: Floats, frames: int) -> dict[str, float | None]:
     singles = [window[None].copy() for window in windows]
-    warm = np.median(_microseconds(model, singles, _TIGHT_CALLS))
+    warm = np.median(_microseconds(model, singles, 10 if model.manifest.screen else _TIGHT_CALLS))
     tight = _microseconds(model, singles, max(_TIGHT_CALLS, int(_TIGHT_SECONDS * 1e6 / warm)))
     paced = _microseconds(model, singles, frames, 1 / FRAMES_PER_SECOND)
     return {

@@ -12,16 +12,14 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from importlib.util import find_spec
 from pathlib import Path
 
 from ..edge import Bundle, InputError, backends
+from ..edge.bundle import NO_C
 from . import harness
 from .rows import Board, Request, Row
 
 log = logging.getLogger(__name__)
-
-_RUNTIMES = {"onnx": ("onnxruntime",), "tflite": ("ai_edge_litert", "tflite_runtime")}
 
 
 def board(root: Path = Path("/")) -> Board:
@@ -50,13 +48,19 @@ def board(root: Path = Path("/")) -> Board:
     )
 
 
-def runnable(request: Request, target: str, why_not: dict[str, str | None]) -> list[str]:
-    """The backends to measure. One that was asked for by name may not be skipped."""
-    for name in filter(why_not.get, request.backends()):
+def runnable(
+    request: Request, bundle: Bundle, target: str, why_not: dict[str, str | None]
+) -> list[str]:
+    """The backends to measure, the default first. One that was named may not be skipped."""
+    names = request.backends()
+    if bundle.manifest.screen:
+        why_not = why_not | {"native": NO_C}
+        names = names if request.backend else list(backends.FOR_PIXELS)
+    for name in filter(why_not.get, names):
         if request.backend:
             raise InputError(f"{name} can't be measured on {target}: {why_not[name]}")
         log.warning("skipped %s on %s: %s", name, target, why_not[name])
-    return [name for name in request.backends() if not why_not.get(name)]
+    return [name for name in names if not why_not.get(name)]
 
 
 def run_harness(
@@ -80,14 +84,14 @@ def measure(request: Request) -> list[Row]:
     bundle = Bundle.open(request.bundle)
     library = backends.artifact("native", model=bundle.manifest.name)
     why_not = {
-        name: None if any(map(find_spec, modules)) else f"pip install 'affectedge[{name}]'"
-        for name, modules in _RUNTIMES.items()
+        name: None if backends.installed(name) else f"pip install 'affectedge[{name}]'"
+        for name in backends.RUNTIMES
     }
     if library not in bundle.files:
         why_not["native"] = f"the bundle has no {library}"
     rows = [
         run_harness([sys.executable], request, [Row("host", backend, precision)])[0][0]
-        for backend in runnable(request, "this machine", why_not)
+        for backend in runnable(request, bundle, "this machine", why_not)
         for precision in request.precisions(bundle)
     ]
     here = board()

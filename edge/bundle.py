@@ -20,6 +20,10 @@ NETWORK = "network.npz"
 CHECK = "check.npz"
 NAME = "affect"  # the prefix of the C functions, unless --name gives another
 PRECISIONS = ("float32", "int8")
+NO_C = (
+    "a model that reads pixels has no C export and no native library, because the convolutions "
+    "of ONNX Runtime and LiteRT are well tuned already"
+)
 
 
 def at_precision(name: str, precision: str) -> str:
@@ -48,9 +52,10 @@ class Manifest:
     log_options: Mapping[str, Any]  # how `build` read its logs, so that `predict` does the same
     simulated: bool  # trained on simulated players
     scaled_by_session: bool = False  # its inputs were, so it can replay logs but not stream
-    native_precision: str = "float32"  # what the native backend runs unless told otherwise
+    native_precision: str = "float32"  # the default of the native backend, or of pixels' runtimes
     task: str = "trace"  # or "states", whose outputs are a probability for each state
     name: str = NAME
+    screen: tuple[int, ...] = ()  # of a model that reads pixels: its frames, rows and columns
 
     def to_json(self) -> dict[str, Any]:
         content = asdict(self)
@@ -68,7 +73,8 @@ class Manifest:
         return manifest
 
     def default_precision(self, backend: str) -> str:
-        return self.native_precision if backend == "native" else "float32"
+        tuned = backend != "numpy" if self.screen else backend == "native"
+        return self.native_precision if tuned else "float32"
 
     @property
     def signature(self) -> int:
@@ -101,6 +107,7 @@ class Bundle:
         manifest = {
             "format": FORMAT,
             **self.manifest.to_json(),
+            **({"note": NO_C} if self.manifest.screen else {}),
             "checksum": self.manifest.checksum(),
             "files": {name: sha256(content) for name, content in sorted(self.files.items())},
         }

@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 import os
 import warnings
+from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -52,40 +54,49 @@ class Predictor:
 
         The default backend is native where the bundle has a library that passes here, else numpy.
         The default precision is float32, or int8 for a native model where `build` found it as
-        accurate and faster.
+        accurate and faster. A model of pixels takes ONNX Runtime or LiteRT in native's place.
         """
         bundle = Bundle.open(path)
-        known = precision is None or precision in PRECISIONS
-        library = backends.artifact("native", model=bundle.manifest.name)
-        if known and backend is None and library in bundle.files:
+        fast = []
+        if backend is None and (precision is None or precision in PRECISIONS):
+            if bundle.manifest.screen:
+                fast = list(filter(backends.installed, backends.RUNTIMES))
+            elif backends.artifact("native", model=bundle.manifest.name) in bundle.files:
+                fast = ["native"]
+        for name, following in pairwise([*fast, "numpy"]):
             try:
-                if not survives(lambda: cls(bundle, "native", precision)):
+                if name == "native" and not survives(partial(cls, bundle, name, precision)):
                     raise CheckFailed("the native library crashes on this machine")
-                return cls(bundle, "native", precision)
+                return cls(bundle, name, precision)
             except (CheckFailed, InputError) as error:
-                warnings.warn(f"falling back on the numpy backend: {error}", stacklevel=2)
+                warnings.warn(f"falling back on the {following} backend: {error}", stacklevel=2)
         return cls(bundle, backend or "numpy", precision)
 
     def predict(self, windows: ArrayLike) -> Floats:
         """Raw values [n, window_ticks, features] -> [n, outputs]. Threads may share this.
 
-        A non-finite value is read as the feature's training median.
+        A non-finite value is read as the feature's training median. A model of pixels takes uint8
+        [n, 3 * frames, 90, 160]: each frame's planes from `screen.scale`, oldest first.
         """
         return self._run(windows)
 
     def reset(self) -> None:
         """Start a new session, and set `clipped` to zero."""
         self._stream = self._new_stream()
-        self._push = self._stream.push
-        self._roll_call: RollCall | None = RollCall(self.manifest.framing)
+        self._push: Callable[[Any, float], int] = self._stream.push
+        self._roll_call: RollCall | None = (
+            None if self.manifest.screen else RollCall(self.manifest.framing)
+        )
         self._began = math.inf
         self._latest: float | dict[str, float] | None = None
 
-    def push(self, values: Frame, t: float) -> Any:
+    def push(self, values: Frame | ArrayLike, t: float) -> Any:
         """Take one frame's values at `t` seconds. Return the latest full window's prediction.
 
         That is a float for a trace, and a dict of each state's probability for states. It is None
         until the first window is full, and again after a gap longer than a window.
+
+        A model of pixels takes the screen, at any size: uint8 [height, width, 3 or 4], in RGB.
         """
         status = self._push(values, t)
         if status != SAME or self._roll_call:
@@ -103,7 +114,7 @@ class Predictor:
         """For each feature, how many ticks since `reset` lay outside its training range."""
         return dict(zip(self.features, self._stream.clipped.tolist(), strict=True))
 
-    def _update(self, status: int, values: Frame, t: float) -> None:
+    def _update(self, status: int, values: Any, t: float) -> None:
         if self._roll_call:
             self._check_first_window(self._roll_call, status, values, float(t))
         if status == WAITING:
@@ -119,7 +130,8 @@ class Predictor:
         if self.manifest.scaled_by_session:
             raise InputError(
                 "this model was trained on AGAIN's clean_data.csv, whose features are scaled over "
-                "whole sessions, so a live game can't feed it; build it from unscaled logs"
+                "whole sessions, so a live game can't feed it; build it from raw_data.csv and "
+                "raw_annotation.csv"
             )
         roll_call.hear(values.keys())
         self._began = min(self._began, t)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from .arrays import Floats, Ints
 from .errors import InputError
-from .framing import JITTER_SECONDS, TIME_BITS, Windows, tick_number
+from .framing import JITTER_SECONDS, Framing, Windows, tick_number
+from .stream import NEW, SAME, WAITING, as_time
 
 Bytes = NDArray[np.uint8]
 
@@ -134,37 +135,46 @@ class Clips(Windows):
 
 
 class ScreenStream:
-    """One session. The first screen of a tick stands for it, and the others cost nothing."""
+    """A stream of screens. The first of a tick stands for it, and the others cost nothing."""
 
-    def __init__(self, tick_seconds: float, window_ticks: int, shape: tuple[int, ...]) -> None:
+    def __init__(
+        self, framing: Framing, shape: tuple[int, ...], run: Callable[[Any], Floats]
+    ) -> None:
         """`shape` is the frames in a window, and their rows and columns."""
         frames, rows, columns = shape
-        self.window: Bytes | None = None  # [1, 3 * frames, rows, columns], once it is full
-        self._tick_seconds, self._size = tick_seconds, (rows, columns)
-        self._ring = np.zeros((window_ticks, 3, rows, columns), np.uint8)
-        self._ages = ages(window_ticks, frames)
-        self._start = self._latest = math.nan
-        self._tick = self._run = 0
+        self.scores: Floats = np.zeros(0, np.float32)
+        self.clipped: Ints = np.zeros(0, np.uint32)
+        self._tick_seconds, self._size, self._run = framing.tick_seconds, (rows, columns), run
+        self._ring = np.zeros((framing.window_ticks, 3, rows, columns), np.uint8)
+        self._ages = ages(framing.window_ticks, frames)
+        self._begin(math.inf)
 
-    def add(self, screen: Any, time: float) -> bool:
-        """Take one screen. Return whether it began a tick, and so changed `window`."""
-        screen, time = as_screen(screen), float(time)
-        if not abs(time) < 2**TIME_BITS:
-            raise InputError(f"push needs a finite time in seconds, not {time}")
-        if not time >= self._latest - JITTER_SECONDS:  # the first, or a clock that started again
-            self._start, self._latest, self._tick, self._run = time, time, -1, 0
+    def _begin(self, time: float) -> None:
+        self._first = self._latest = time
+        self._tick, self._held = -1, 0  # the latest, and how many since the window started afresh
+
+    def push(self, screen: Any, time: float, /) -> int:
+        screen, time, length = as_screen(screen), as_time(time), len(self._ring)
+        if self._latest - time > JITTER_SECONDS:
+            self._begin(time)
         self._latest = max(self._latest, time)
-        tick, length = int(tick_number(time - self._start, self._tick_seconds)), len(self._ring)
-        if tick <= self._tick:
-            return False
+        tick = int(tick_number(self._latest - self._first, self._tick_seconds))
+        if tick == self._tick:
+            return SAME if self._held >= length else WAITING
         skipped = range(self._tick + 1, tick)
-        if len(skipped) > length:
-            skipped, self._run = range(0), 0
+        if tick - self._tick - 1 > length:
+            skipped, self._held = range(0), 0
         for missed in skipped:
             self._ring[missed % length] = self._ring[self._tick % length]
         self._ring[tick % length] = scale(screen, self._size)
-        self._tick, self._run, self.window = tick, self._run + len(skipped) + 1, None
-        if self._run >= length:
-            frames = self._ring.take((tick - self._ages) % length, axis=0)
-            self.window = frames.reshape(1, -1, *self._size)
-        return True
+        self._tick, self._held = tick, self._held + len(skipped) + 1
+        if self._held < length:
+            return WAITING
+        frames = self._ring.take((tick - self._ages) % length, axis=0)
+        self.scores = self._run(frames.reshape(1, -1, *self._size))[0]
+        return NEW
+
+    def finish(self) -> int:
+        status = SAME if self._held >= len(self._ring) else WAITING
+        self._begin(math.inf)
+        return status

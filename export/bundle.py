@@ -1,19 +1,21 @@
 """Network to bundle: every format, in float32 and int8."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from ..edge import Bundle, Manifest, Network, backends
+from ..edge import Bundle, InputError, Manifest, Network, backends
 from ..edge.arrays import Floats, pack
 from ..edge.backends.native import library_file
-from ..edge.bundle import CHECK, NETWORK, PRECISIONS, at_precision
-from ..edge.metrics import ccc
+from ..edge.bundle import CHECK, NETWORK, NO_C, PRECISIONS, at_precision
 from ..edge.network import Scale
 from ..edge.samples import Samples
+from ..edge.screen import ages
 from . import api, c, libraries
 from .compact import compact, rest_at_zero, sources, without_gather
 from .onnx import to_onnx
@@ -22,7 +24,7 @@ from .tflite import to_tflite
 
 INT8_CCC_DROP = 0.005
 _WORTHWHILE_CYCLES = 400  # a tenth of a microsecond; a smaller gain doesn't repay any rounding
-_CHECK_WINDOWS = 16
+_CHECK_WINDOWS, _CHECK_SCREENS = 16, 6
 # Gathering inputs takes ONNX Runtime and LiteRT about as long as this many multiply-adds.
 _GATHER_MULTIPLIES = {"float32": 40_000, "int8": 150_000}
 
@@ -44,6 +46,8 @@ def make_bundle(
     """
     manifest = manifest if name is None else replace(manifest, name=name)
     libraries.check_name(manifest.name)
+    if network.pixels and platforms:
+        raise InputError(f"{NO_C}; drop --platform")
     targets = libraries.default_targets() if targets is None else targets
     targets = list(dict.fromkeys([*targets, *libraries.targets_of(platforms)]))
     models = {"float32": rest_at_zero(compact(network), calibration)}
@@ -51,21 +55,34 @@ def make_bundle(
         models["int8"] = quantise(models["float32"], calibration)
 
     files = {
-        CHECK: check_file(network, models, manifest),
+        CHECK: check_file(network, models, manifest, calibration),
         ".gitattributes": b"# Converted line ends would change the hashes.\n* -text\n",
     }
+    for precision, model in models.items():
+        laid_out = without_gather(model, _GATHER_MULTIPLIES[precision])
+        files |= {
+            at_precision(NETWORK, precision): model.to_bytes(),
+            backends.artifact("onnx", precision): to_onnx(laid_out),
+            backends.artifact("tflite", precision): to_tflite(laid_out),
+        }
+
+    def with_default(int8_is_faster: bool) -> Manifest:
+        if validation and int8_is_faster:
+            real, whole = (validation.accuracy(validation.through(m)) for m in models.values())
+            if real - whole <= INT8_CCC_DROP:
+                return replace(manifest, native_precision="int8")
+        return manifest
+
+    if network.pixels:
+        return Bundle(with_default("int8" in models), files | {"README.txt": _about(manifest)})
     arranged = {precision: c.arrange(model, calibration) for precision, model in models.items()}
     cycles = {precision: c.cycles(*found) for precision, found in arranged.items()}
-    if validation and cycles["float32"] - cycles.get("int8", np.inf) > _WORTHWHILE_CYCLES:
-        real, whole = (ccc(validation.through(m), validation.labels) for m in models.values())
-        if real - whole <= INT8_CCC_DROP:
-            manifest = replace(manifest, native_precision="int8")
+    manifest = with_default(cycles["float32"] - cycles.get("int8", np.inf) > _WORTHWHILE_CYCLES)
 
     with ThreadPoolExecutor() as pool:
         compiling = {}
-        for precision, model in models.items():
+        for precision, (for_c, plan) in arranged.items():
             named = partial(at_precision, precision=precision)
-            for_c, plan = arranged[precision]
             code = c.to_c(for_c, manifest, plan)
             for target in targets:
                 if target != libraries.WEB:
@@ -74,17 +91,26 @@ def make_bundle(
                     )
                 elif precision == manifest.native_precision:
                     compiling[api.WASM] = pool.submit(libraries.compile_wasm, code, manifest.name)
-            laid_out = without_gather(model, _GATHER_MULTIPLIES[precision])
-            files |= {
-                named(NETWORK): model.to_bytes(),
-                backends.artifact("onnx", precision): to_onnx(laid_out),
-                backends.artifact("tflite", precision): to_tflite(laid_out),
-                named("c/affect.c"): code["affect.c"],
-                "c/affect.h": code["affect.h"],
-            }
+            files |= {named("c/affect.c"): code["affect.c"], "c/affect.h": code["affect.h"]}
         files |= api.bindings(manifest, web=api.WASM in compiling)
         files |= {file: library.result() for file, library in compiling.items()}
     return Bundle(manifest, files)
+
+
+def _about(manifest: Manifest) -> bytes:
+    """What a programmer who opens a pixel model's bundle needs to know."""
+    (frames, rows, columns), framing = manifest.screen, manifest.framing
+    before = ", ".join(
+        f"{age * framing.tick_seconds:g}" for age in ages(framing.window_ticks, frames)
+    )
+    paragraphs = (
+        f"This model reads the screen, and {NO_C}. Run a .onnx or .tflite file, or use "
+        "affectedge.edge.Predictor from Python.",
+        f'The input "windows" is uint8 [batch, {3 * frames}, {rows}, {columns}]: the red, green '
+        f"and blue planes of {frames} frame(s), from {before} s ago. The top row comes first. Each "
+        "value is the rounded mean of the screen's pixels in that cell, as a box filter gives.",
+    )
+    return "\n".join(textwrap.fill(paragraph, 90) + "\n" for paragraph in paragraphs).encode()
 
 
 def model_sizes(bundle: Bundle) -> dict[str, int]:
@@ -96,13 +122,40 @@ def model_sizes(bundle: Bundle) -> dict[str, int]:
     }
 
 
-def check_file(reference: Network, models: Mapping[str, Network], manifest: Manifest) -> bytes:
-    windows = _made_up_windows(models["float32"], manifest)
+def check_file(
+    reference: Network,
+    models: Mapping[str, Network],
+    manifest: Manifest,
+    calibration: Floats | None = None,
+) -> bytes:
+    if reference.pixels:
+        windows = _made_up_screens(models["float32"], calibration)
+    else:
+        windows = _made_up_windows(models["float32"], manifest)
     check = {"windows": windows, "outputs": reference(windows).astype(np.float32)}
     if "int8" in models:
         check["int8_outputs"] = models["int8"](windows).astype(np.float32)
         check["int8_tolerance"] = np.array(tolerance(models["int8"], windows))
     return pack(check)
+
+
+def _made_up_screens(network: Network, calibration: Floats | None) -> Any:
+    """Coloured squares on the game's mean colour. They show nothing that a player saw.
+
+    Of many, these give the most varied outputs, as one that is clipped would check nothing.
+    """
+    rng, count = np.random.default_rng(0), 8 * _CHECK_SCREENS
+    planes, rows, columns = network.window_shape
+    level = 128 if calibration is None else calibration.mean(axis=(0, 2, 3))[:, None, None]
+    shape = (count, planes, -(-rows // 5), -(-columns // 5))
+    squares = (
+        rng.random((count, 1, *shape[2:])) < np.geomspace(0.005, 1, count)[:, None, None, None]
+    )
+    coarse = level + squares * rng.normal(0, 1, shape) * rng.uniform(5, 120, (count, 1, 1, 1))
+    screens: Any = coarse.clip(0, 255).astype(np.uint8).repeat(5, axis=2).repeat(5, axis=3)
+    screens = screens[:, :, :rows, :columns]
+    distinct = np.unique(network(screens, np.float32)[:, 0].round(3), return_index=True)[1]
+    return screens[distinct[np.linspace(0, len(distinct) - 1, _CHECK_SCREENS).astype(np.intp)]]
 
 
 def _made_up_windows(network: Network, manifest: Manifest) -> Floats:

@@ -6,8 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from affectedge.edge import InputError
+from affectedge.edge import Framing, InputError
 from affectedge.edge.screen import Clips, ScreenStream, as_screen, scale
+from affectedge.edge.stream import WAITING
 
 
 def noise(height, width, channels=3):
@@ -64,10 +65,11 @@ def test_what_is_no_screen_is_refused(screen):
 
 def shown(times, window_ticks=4, frames=2):
     """For each push, which pushes the window holds."""
-    stream, found = ScreenStream(0.25, window_ticks, (frames, 2, 3)), []
+    framing, found = Framing((), (), (), 0.25, window_ticks), []
+    stream = ScreenStream(framing, (frames, 2, 3), lambda window: window[:, ::3, 0, 0])
     for index, time in enumerate(times):
-        stream.add(np.full((4, 6, 3), index, np.uint8), time)
-        found.append(None if stream.window is None else stream.window[0, ::3, 0, 0].tolist())
+        status = stream.push(np.full((4, 6, 3), index, np.uint8), time)
+        found.append(None if status == WAITING else stream.scores.tolist())
     return found
 
 

@@ -5,20 +5,24 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any, Protocol
 
 import numpy as np
 
 from ..arrays import Floats, unpack
-from ..bundle import CHECK, NAME, Bundle, Manifest, at_precision
+from ..bundle import CHECK, NAME, NO_C, Bundle, Manifest, at_precision
 from ..errors import CheckFailed, InputError
+from ..screen import ScreenStream
 from ..stream import NumpyStream, Stream
 
 NAMES = ("native", "numpy", "onnx", "tflite")
+RUNTIMES = {"onnx": ("onnxruntime",), "tflite": ("ai_edge_litert", "tflite_runtime")}
+FOR_PIXELS = (*RUNTIMES, "numpy")  # in order of preference
 TOLERANCE = 1e-4
 EXACT = ("native",)  # these round int8 as the reference does, and so get no wider tolerance
 
-Run = Callable[[Any], Floats]  # [n, window_ticks, features] -> float32 [n, outputs]
+Run = Callable[[Any], Floats]  # n windows -> float32 [n, outputs]
 
 
 class Backend(Protocol):
@@ -34,6 +38,10 @@ def get(name: str) -> Backend:
     return backend
 
 
+def installed(name: str) -> bool:
+    return name not in RUNTIMES or any(map(find_spec, RUNTIMES[name]))
+
+
 def artifact(name: str, precision: str = "float32", model: str = NAME) -> str:
     """The file that a backend runs. A library is called after its model, `Manifest.name`."""
     folder, slash, file = get(name).FILE.rpartition("/")
@@ -41,12 +49,16 @@ def artifact(name: str, precision: str = "float32", model: str = NAME) -> str:
 
 
 def load(bundle: Bundle, name: str, precision: str = "float32") -> Run:
+    if bundle.manifest.screen and name == "native":
+        raise InputError(f"{NO_C}; choose from {', '.join(FOR_PIXELS)}")
     model = bundle.read(artifact(name, precision, bundle.manifest.name))
     return get(name).load(model, bundle.manifest)
 
 
 def stream(bundle: Bundle, name: str, precision: str, run: Run) -> Stream:
     """A new session for the backend that `run` came from."""
+    if bundle.manifest.screen:
+        return ScreenStream(bundle.manifest.framing, bundle.manifest.screen, run)
     if name != "native":
         return NumpyStream(bundle.manifest.framing, run)
     from .native import NativeStream
@@ -60,6 +72,8 @@ def guarded(run: Run, manifest: Manifest, fill: bool = True) -> Run:
 
     With `fill`, each non-finite value becomes the training median, as it does in the C code.
     """
+    if manifest.screen:
+        return _guarded_pixels(run, manifest)
     framing = manifest.framing
     shape = (framing.window_ticks, len(framing.features))
     medians = np.array(framing.medians, np.float32)
@@ -81,6 +95,28 @@ def guarded(run: Run, manifest: Manifest, fill: bool = True) -> Run:
         if fill and not (good := np.isfinite(windows)).all():
             windows = np.where(good, windows, medians)
         return run(np.ascontiguousarray(windows))
+
+    return checked
+
+
+def _guarded_pixels(run: Run, manifest: Manifest) -> Run:
+    frames, rows, columns = manifest.screen
+    shape = (3 * frames, rows, columns)
+
+    def checked(windows: Any) -> Floats:
+        windows = np.asarray(windows)
+        if windows.dtype != np.uint8 or windows.shape[1:] != shape:
+            raise InputError(
+                f"predict needs uint8 [n, {3 * frames}, {rows}, {columns}] (windows, the red, "
+                "green and blue of each frame, rows, columns), "
+                f"not {windows.dtype} {list(windows.shape)}"
+            )
+        if len(windows) == 1:
+            return run(np.ascontiguousarray(windows))
+        scores = np.empty((len(windows), len(manifest.outputs)), np.float32)
+        for start in range(0, len(windows), 16):  # each takes megabytes while it runs
+            scores[start : start + 16] = run(np.ascontiguousarray(windows[start : start + 16]))
+        return scores
 
     return checked
 
