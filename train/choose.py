@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 LADDER = tuple(1 - n / 256 for n in (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256))
 _AGREEMENT = 0.995  # less the CCC drop that is allowed
 _PIXEL_SHARES = (1 / 4, 1 / 2, 3 / 4, 1)  # of each layer; runtimes are no faster with fewer filters
-_PIXEL_AGREEMENT = 0.95  # two networks trained on the same footage agree less than this
+_PIXEL_AGREEMENT = 0.95  # what a large network has learnt by heart is not worth following
 
 
 @dataclass(frozen=True)

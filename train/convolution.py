@@ -17,7 +17,7 @@ from ..edge.screen import SIZE
 from .fit import Stack, absorb, he_layers
 
 BATCH = 32
-PAPERS_UNITS = 96  # in the dense layer
+_SHIFT = 4  # pixels
 _PAPERS_FILTERS = ((32, 5, 2), (64, 5, 2), (128, 3, 1))  # how many, their side, and their stride
 
 Watch = Callable[[Tensor, Tensor], None]  # a layer's input, and its pre-activation
@@ -47,6 +47,13 @@ def levels(network: Network, windows: Windows) -> tuple[Floats, Floats]:
     x = network.front(some, np.float32).reshape(-1, first.channels)[::7].astype(np.float64)
     centre, spread = x.mean(axis=0), np.full(first.channels, max(x.std(axis=0).mean(), 0.01))
     return np.tile(centre, first.kernel**2), np.tile(spread, first.kernel**2)
+
+
+def shaken(windows: Floats, rng: np.random.Generator) -> Floats:
+    """Each window moved by a few pixels, so that it can't be known by where things happen to be."""
+    for window, shift in zip(windows, rng.integers(-_SHIFT, _SHIFT + 1, (len(windows), 2)), strict=True):
+        window[:] = np.roll(window, shift, axis=(1, 2))
+    return windows
 
 
 class ConvStack(Stack):

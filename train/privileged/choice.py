@@ -1,0 +1,31 @@
+"""Whether a teacher helps. No teacher is among the choices, and wins unless it is clearly worse."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from ...edge.arrays import Floats, Ints
+
+_ERRORS = 1.0  # standard errors
+_GROUPS = 32  # more players than this are left out several at a time
+
+Accuracy = Callable[[Floats, Ints], float]  # some rows' predictions, and which rows those are
+
+
+def best_alpha(predicted: Mapping[float, Floats], accuracy: Accuracy, players: Ints) -> float:
+    """The alpha that leads 0 by the most, once its standard error over players is taken off.
+
+    One player gives no standard error, and so no evidence.
+    """
+    groups = np.unique(players, return_inverse=True)[1] % _GROUPS
+    count = int(groups.max()) + 1
+
+    def lead(alpha: float, rows: Ints) -> float:
+        return accuracy(predicted[alpha][rows], rows) - accuracy(predicted[0][rows], rows)
+
+    def assured(alpha: float) -> float:
+        jackknife = [lead(alpha, np.flatnonzero(groups != group)) for group in range(count)]
+        error = float(np.std(jackknife) * (count - 1) ** 0.5)
+        return lead(alpha, np.arange(len(groups))) - _ERRORS * error
+
+    return max(sorted(predicted), key=assured) if count > 1 else 0.0
