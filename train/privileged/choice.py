@@ -6,6 +6,7 @@ import numpy as np
 
 from ...edge.arrays import Floats, Ints
 
+ALPHAS = (0.0, 0.5, 1.0)
 _ERRORS = 1.0  # standard errors
 _GROUPS = 32  # more players than this are left out several at a time
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -33,8 +35,8 @@ def privileged_names(features: Sequence[str], patterns: Sequence[str]) -> tuple[
     return tuple(name for name in features if columns.matches(name, patterns))
 
 
-def public(source: Log, privileged: Sequence[str]) -> Log:
-    """The log as a game would write it. Every row stays, so its ticks are still the lab's."""
+def separate(source: Log, privileged: Sequence[str]) -> tuple[Log, Log]:
+    """The columns that a game would have, and all of them. Both have the same rows and ticks."""
     kept = [index for index, name in enumerate(source.features) if name not in privileged]
     if not kept:
         raise InputError(
@@ -50,7 +52,7 @@ def public(source: Log, privileged: Sequence[str]) -> Log:
         return replace(session, rows=rows, fastest=fastest)
 
     streams = (tuple(name for name in s if name not in privileged) for s in source.streams)
-    return replace(
+    seen = replace(
         source,
         sessions=tuple(map(narrowed, source.sessions)),
         features=tuple(source.features[index] for index in kept),
@@ -58,6 +60,8 @@ def public(source: Log, privileged: Sequence[str]) -> Log:
         events=tuple(name for name in source.events if name not in privileged),
         streams=tuple(filter(None, streams)),
     )
+    pairs = zip(source.sessions, seen.sessions, strict=True)
+    return seen, replace(source, sessions=tuple(replace(a, fastest=b.fastest) for a, b in pairs))
 
 
 @dataclass(frozen=True)
@@ -140,14 +144,12 @@ class Lab:
 
         if self.films is not None:
             return self._filmed(data(self._taught_by()), parts(self.source))
-        seen = public(self.source, self.privileged)
-        pairs = zip(self.source.sessions, seen.sessions, strict=True)
-        whole = replace(
-            self.source, sessions=tuple(replace(a, fastest=b.fastest) for a, b in pairs)
-        )
-        student, teacher = data(seen), data(whole)
-        # Where only a sensor was running, the teacher has windows that the student lacks.
-        shared = map(_same_moments, teacher.parts.values(), student.parts.values())
+        seen, whole = separate(self.source, self.privileged)
+        student = data(seen)
+        with unannounced():
+            teacher = data(whole)
+        shared = map(same_moments, teacher.parts.values(), student.parts.values())
+        student = replace(student, left_out=student.left_out | teacher.left_out)
         return Views(student, with_parts(teacher, list(shared)), self.privileged, parts(whole))
 
     def _taught_by(self) -> Log:
@@ -196,7 +198,21 @@ class Lab:
         return Views(student, teacher, self.privileged, sessions).take(covered)
 
 
-def _same_moments(samples: Samples, like: Samples) -> Samples:
+@contextmanager
+def unannounced() -> Iterator[None]:
+    """For framing the same sessions again, which would repeat every warning."""
+    logger = logging.getLogger(__name__.partition(".")[0])
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+
+
+def same_moments(samples: Samples, like: Samples) -> Samples:
+    """Where only a sensor was running, a teacher has windows that its student lacks."""
+
     def moments(of: Samples) -> Ints:
         ticks: Ints = np.round(of.seconds / BASE_TICK_SECONDS).astype(np.int64)
         return ticks + of.sessions.astype(np.int64) * 2**40

@@ -18,13 +18,12 @@ from ..data import Data
 from ..ensemble import ensemble, standardised
 from ..fit import one_thread
 from . import pixels
-from .choice import best_alpha
+from .choice import ALPHAS, best_alpha
 from .lab import Views
 from .networks import trace_student
 
 log = logging.getLogger(__name__)
 
-ALPHAS = (0.0, 0.5, 1.0)
 PIXEL_ALPHAS = (0.0, 0.8)  # each costs a whole training
 PAPERS_ALPHA = 0.25
 
