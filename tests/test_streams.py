@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 from dataclasses import dataclass, replace
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -165,6 +166,19 @@ def test_python(case, backend):
     case.assert_right(pushed(model, case.times, case.rows))
     model.reset()
     assert not any(model.clipped.values())
+
+
+def test_a_day_of_play_without_a_break_stays_on_the_offline_ticks(run):
+    model, rng = Predictor.load(run), np.random.default_rng(0)
+    framing = model.manifest.framing
+    times = 7.3 + np.cumsum(rng.uniform(0.1, 0.4, 4 * DAY + 999))
+    few = rng.uniform(framing.lows, framing.highs, (101, len(framing.lows))).astype(np.float32)
+    frames = [dict(zip(model.features, row, strict=True)) for row in few.tolist()]
+    live = list(map(model.push, cycle(frames), times.tolist()))
+    windows, ends = frame_session(framing, times, few[np.arange(len(times)) % 101])
+    offline = dict(zip(ends[-200:].tolist(), model.predict(windows[-200:])[:, 0], strict=True))
+    assert times[-100] - times[0] > DAY
+    assert live[-100:] == pytest.approx([offline[t - 1] for t in (times[-100:] - times[0]) // 0.25])
 
 
 value = st.sampled_from([np.nan, np.nan, np.inf, 3e38, 0.0, 1.0, -7.0, 40.0])

@@ -51,7 +51,9 @@ def levels(network: Network, windows: Windows) -> tuple[Floats, Floats]:
 
 def shaken(windows: Floats, rng: np.random.Generator) -> Floats:
     """Each window moved by a few pixels, so that it can't be known by where things happen to be."""
-    for window, shift in zip(windows, rng.integers(-_SHIFT, _SHIFT + 1, (len(windows), 2)), strict=True):
+    for window, shift in zip(
+        windows, rng.integers(-_SHIFT, _SHIFT + 1, (len(windows), 2)), strict=True
+    ):
         window[:] = np.roll(window, shift, axis=(1, 2))
     return windows
 

@@ -74,7 +74,9 @@ def window_view(data: Data, hidden: Sequence[int]) -> View:
 class Model:
     """A stream for each view. Their last hidden layers are joined, and feed the outputs."""
 
-    def __init__(self, views: Sequence[View], data: Data, outputs: int, seed: Sequence[int]) -> None:
+    def __init__(
+        self, views: Sequence[View], data: Data, outputs: int, seed: Sequence[int]
+    ) -> None:
         """The same `seed` gives the same first weights and batches, so comparisons are paired."""
         self._views, self._rng = views, np.random.default_rng(seed)
         self._counts = list(map(len, data.parts.values()))

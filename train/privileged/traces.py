@@ -62,7 +62,9 @@ def teach(
             log.info("  alpha %g: CCC %.3f on validation players", tried, score)
         if alpha is None:
             alpha = best_alpha(
-                predicted, lambda found, rows: ccc(found, validation.labels[rows]), validation.players
+                predicted,
+                lambda found, rows: ccc(found, validation.labels[rows]),
+                validation.players,
             )
     return Taught(students[alpha], alpha, students.get(0.0), teacher)
 
