@@ -53,19 +53,20 @@ def traces(test: Samples, predicted: Floats, by_player: list[float], output: str
     ranked = np.argsort(by_player)[::-1]
     shown = ranked[np.linspace(0, len(ranked) - 1, min(6, len(ranked))).round().astype(int)]
     columns = min(2, len(shown))
-    rows = -(-len(shown) // columns)
+    rows, ends = -(-len(shown) // columns), (test.labels.min(), test.labels.max())
     figure = Figure((9, 0.6 + 1.9 * rows), layout="constrained")
     for place, player in enumerate(shown):
         axes = figure.add_subplot(rows, columns, place + 1)
         session = np.flatnonzero(test.sessions == test.sessions[test.players == player][0])
         session = session[:: 1 + len(session) // 2000]
         seconds = test.seconds[session]
-        lines = axes.plot(seconds, test.labels[session], color="#222222", linewidth=1.2)
+        labels = test.labels[session].reshape(len(session), -1)[:, 0]
+        lines = axes.plot(seconds, labels, color="#222222", linewidth=1.2)
         lines += axes.plot(seconds, predicted[session], color=COLOURS["pruned"], linewidth=1.2)
         axes.set_title(f"{_short(test.names[player])}: CCC {by_player[player]:.2f}", loc="left")
         axes.set_ylabel(output if place % columns == 0 else "")
         axes.set_xlabel("seconds" if place >= len(shown) - columns else "")
-        axes.update_datalim([(seconds[0], 0), (seconds[0], 1)])
+        axes.update_datalim([(seconds[0], end) for end in ends])
     figure.legend(lines, ["labelled", "predicted"], loc="outside upper right", ncols=2)
     return svg(figure)
 

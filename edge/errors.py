@@ -14,10 +14,11 @@ class CheckFailed(RuntimeError):
 _EXTRAS = {
     "onnx": "onnxruntime",
     "tflite": "ai_edge_litert",
-    "logs": "duckdb pooch",
+    "logs": "duckdb pooch pyarrow python_calamine",
     "emulate": "elftools filelock jinja2 platformdirs unicorn ziglang",
-    "train": "torch duckdb pooch onnxruntime ai_edge_litert filelock flatbuffers jinja2 matplotlib "
-    "onnx elftools imblearn loky sklearn threadpoolctl tomli_w tqdm unicorn wasmtime ziglang",
+    "train": "torch duckdb pooch pyarrow python_calamine onnxruntime ai_edge_litert filelock "
+    "flatbuffers jinja2 matplotlib onnx elftools imblearn loky sklearn threadpoolctl tomli_w tqdm "
+    "unicorn wasmtime ziglang",
     "cluster": "distributed",
     "video": "av",
 }

@@ -6,10 +6,15 @@ from .arrays import Floats, Ints
 
 
 def _moments(predicted: Floats, labelled: Floats) -> Floats:
-    """[6, n]: the terms whose sums determine the CCC of any set of samples."""
-    x, y = np.asarray(predicted, np.float64).ravel(), np.asarray(labelled, np.float64).ravel()
-    x, y = x - y.mean(), y - y.mean()
-    return np.stack([np.ones_like(x), x, y, x * x, y * y, x * y])
+    """[6, n]: the terms whose sums determine the CCC of any set of samples.
+
+    Several outputs are pooled, each in units of its own labels' spread.
+    """
+    x, y = (np.asarray(v, np.float64).reshape(len(labelled), -1) for v in (predicted, labelled))
+    spread = np.where(y.std(axis=0) > 1e-12, y.std(axis=0), 1)
+    x, y = (x - y.mean(axis=0)) / spread, (y - y.mean(axis=0)) / spread
+    terms: Floats = np.stack([np.ones_like(x), x, y, x * x, y * y, x * y]).sum(axis=2)
+    return terms
 
 
 def _from_sums(sums: Floats) -> Floats:

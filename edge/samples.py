@@ -43,10 +43,10 @@ class Samples:
     @property
     def measure(self) -> str:
         """The name of what `accuracy` gives."""
-        return "CCC" if self.labels.ndim == 1 else "AUC"
+        return "AUC" if self.labels.ndim > 1 and np.isin(self.labels, (0, 1)).all() else "CCC"
 
     def accuracy(self, predicted: Floats) -> float:
-        return (ccc if self.labels.ndim == 1 else auc)(predicted, self.labels)
+        return (ccc if self.measure == "CCC" else auc)(predicted, self.labels)
 
     def to_bytes(self) -> bytes:
         per_window = {name: getattr(self, name) for name in _PER_WINDOW}

@@ -4,18 +4,36 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ..benchmarks.gate import Limits
-    from .config import Config
-    from .job import build, export, prune, train
-    from .measuring import bench
-    from .replay import predict
+    from ..benchmarks.gate import Limits as Limits
+    from ..benchmarks.sweep.running import Sweep as Sweep
+    from ..train.user_scores import register_score as register_score
+    from .config import Config as Config
+    from .job import build as build
+    from .job import export as export
+    from .job import prune as prune
+    from .job import train as train
+    from .measuring import bench as bench
+    from .replay import predict as predict
+    from .sweeping import sweep as sweep
 
-__all__ = ["Config", "Limits", "bench", "build", "export", "predict", "prune", "train"]
-_MODULES = {"Config": "config", "Limits": "measuring", "bench": "measuring", "predict": "replay"}
+_MODULES = {
+    "Config": ".config",
+    "Limits": "..benchmarks.gate",
+    "Sweep": "..benchmarks.sweep.running",
+    "bench": ".measuring",
+    "build": ".job",
+    "export": ".job",
+    "predict": ".replay",
+    "prune": ".job",
+    "register_score": "..train.user_scores",
+    "sweep": ".sweeping",
+    "train": ".job",
+}
+__all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> object:
     """They are imported on first use, so that `affectedge --help` doesn't wait for NumPy."""
-    if name not in __all__:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f".{_MODULES.get(name, 'job')}", __name__), name)
+    return getattr(import_module(_MODULES[name], __name__), name)

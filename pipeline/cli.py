@@ -12,10 +12,11 @@ COMMANDS = {
     "annotate": "write a page in which a player labels their session's video",
     "build": "train, prune, export, verify and measure",
     "train": "the first step of build",
-    "prune": "the second step of build",
+    "prune": "the second step of build; or prune your own ONNX file",
     "export": "the last step of build",
     "predict": "write a log's predictions as CSV",
     "bench": "measure on this machine or a Pi, and hold to budgets",
+    "sweep": "study sparsity against accuracy, on one machine or a cluster",
     "inspect": "show what is understood of a log or a bundle",
 }
 _HELP = """usage: affectedge COMMAND [--help] ...
@@ -63,6 +64,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
         return _fail(f"{error}; check the path, its permissions and the free space", 2)
+    except MemoryError:
+        return _fail("out of memory; use fewer logs or columns, or a smaller --hidden", 2)
     except KeyboardInterrupt:
         return _fail("interrupted", 130)
     finally:

@@ -4,9 +4,11 @@ import argparse
 import json
 import logging
 import os
+import re
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, fields
+from dataclasses import Field, asdict, fields
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -16,7 +18,7 @@ from ..benchmarks.rows import PACED_FRAMES
 from ..edge import CheckFailed, InputError, Predictor, backends
 from ..edge.bundle import MANIFEST, PRECISIONS
 from ..train.datasets import DATA_SETS, SIMULATED
-from . import annotate, describe, job, measuring, replay
+from . import annotate, describe, grid, job, measuring, replay, sweeping
 from .config import Config, flag, read_options
 
 log = logging.getLogger(__name__)
@@ -50,7 +52,21 @@ def _train(args: argparse.Namespace, options: dict[str, Any]) -> None:
 
 
 def _prune(args: argparse.Namespace, options: dict[str, Any]) -> None:
-    print(describe.run_summary(job.prune(args.run, args.out, **options), args.out or args.run))
+    if not args.out and Path(args.run).is_file():
+        raise InputError("pruning a model writes a run; name its folder with --out")
+    run = job.prune(args.run, options.pop("logs", None), out=args.out, **options)
+    print(describe.run_summary(run, args.out or args.run))
+
+
+def _sweep(args: argparse.Namespace, options: dict[str, Any]) -> None:
+    where = {"jobs": args.jobs, "scheduler": args.scheduler}
+    found = sweeping.sweep(options.pop("logs", ()), args.out, **where, **options)
+    print(sweeping.summary(found, options.get("protocol"), args.out))
+    if failed := found.failed:
+        raise CheckFailed(
+            f"{len(failed)} model(s) failed, the first with {failed[0]['error']}; "
+            "the others are saved, and running this again tries only those"
+        )
 
 
 def _export(args: argparse.Namespace, options: dict[str, Any]) -> None:
@@ -103,21 +119,47 @@ class _Parser(argparse.ArgumentParser):
 
 def _add_options(parser: argparse.ArgumentParser, steps: Sequence[str]) -> None:
     if "logs" in steps:
-        about = f"CSV or Parquet files, folders of them, or {', '.join([*DATA_SETS, SIMULATED])}"
+        about = f"log files, folders of them, or {', '.join([*DATA_SETS, SIMULATED])}"
         parser.add_argument("logs", nargs="*", metavar="LOG", help=about)
     if steps:
         parser.add_argument("--config", metavar="FILE", help="a TOML file of these options")
     for step in filter(_GROUPS.__contains__, steps):
         group = parser.add_argument_group(_GROUPS[step])
         for option in (option for option in fields(Config) if option.metadata["step"] == step):
-            default = option.default
-            if isinstance(default, tuple):
-                default = ",".join(map(str, default))
-            about = option.metadata["about"] + ("" if default in (None, "") else f" [{default}]")
-            # Patterns add up when an option is repeated; anything else takes the last value.
-            action = "append" if option.default == () else "store"
-            metavar = option.metadata["metavar"]
-            group.add_argument(flag(option.name), action=action, metavar=metavar, help=about)
+            _add_option(group, option, option.default, several=option.default == ())
+
+
+def _add_option(group: Any, option: Field[Any], default: Any, several: bool) -> None:
+    """With `several`, values add up when the option is repeated. Else the last one counts."""
+    if isinstance(default, tuple):
+        default = ",".join(map(str, default))
+    about = option.metadata["about"] + ("" if default in (None, "") else f" [{default}]")
+    action, metavar = "append" if several else "store", option.metadata["metavar"]
+    group.add_argument(flag(option.name), action=action, metavar=metavar, help=about)
+
+
+def _add_sweep_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", metavar="DIR", required=True, help="where to write, or resume")
+    about = f"{' or '.join(grid.PROTOCOLS)}: a paper's experiment, but for the options given"
+    parser.add_argument("--protocol", metavar="NAME", help=about)
+    parser.add_argument("--seeds", metavar="N", help=f"how many, from --seed on [{grid.SEEDS}]")
+    for name, about in (
+        ("bench", "also measure bytes, latency and memory"),
+        ("each", "take each LOG as a data set of its own"),
+    ):
+        parser.add_argument(flag(name), action="store_const", const=True, help=about)
+    about = "a Python file that calls register_score"
+    parser.add_argument("--scores", action="append", metavar="FILE", help=about)
+    parser.add_argument("--jobs", type=int, metavar="N", help="processes [one for each core]")
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="run on a Dask cluster")
+    axes = parser.add_argument_group("the grid: give several with commas, or by repeating --hidden")
+    shared = parser.add_argument_group("for every model")
+    for option in fields(Config):
+        if option.name in grid.AXES:
+            usual = grid.AXES[option.name]
+            _add_option(axes, option, usual[0] if option.name == "hidden" else usual, several=True)
+        elif option.name in grid.SHARED:
+            _add_option(shared, option, option.default, several=option.default == ())
 
 
 def _add_annotate_options(parser: argparse.ArgumentParser) -> None:
@@ -159,10 +201,11 @@ _COMMANDS: dict[str, tuple[Command, tuple[str, ...], str]] = {
     "annotate": (_annotate, (), "VIDEO"),
     "build": (_build, ("logs", "log", "train", "states", "prune", "export"), ""),
     "train": (_train, ("logs", "log", "train", "states"), ""),
-    "prune": (_prune, ("prune",), "RUN"),
+    "prune": (_prune, ("logs", "log", "prune"), "RUN|MODEL.onnx"),
     "export": (_export, ("export",), "RUN"),
     "predict": (_predict, ("logs", "log"), "BUNDLE"),
     "bench": (_bench, (), "RUN|BUNDLE"),
+    "sweep": (_sweep, ("logs",), ""),
     "inspect": (_inspect, ("logs", "log"), ""),
 }
 
@@ -188,6 +231,14 @@ def _parser(name: str, description: str) -> argparse.ArgumentParser:
         parser.add_argument("--precision", choices=PRECISIONS, help=about)
     if name == "bench":
         _add_bench_options(parser)
+    if name == "sweep":
+        _add_sweep_options(parser)
+    if name == "prune":
+        own = parser.add_argument_group(
+            "for an ONNX file, whose LOG may be an .npz of x, y, groups"
+        )
+        for option in (option for option in fields(Config) if option.name in job.OWN_MODEL):
+            _add_option(own, option, option.default, several=False)
     if name == "annotate":
         _add_annotate_options(parser)
     return parser
@@ -195,10 +246,17 @@ def _parser(name: str, description: str) -> argparse.ArgumentParser:
 
 def run(name: str, description: str, arguments: Sequence[str]) -> None:
     command, steps, _ = _COMMANDS[name]
+    # argparse would take a list that starts with a negative number for an option.
+    arguments = [f" {word}" if re.fullmatch(r"-[\d.]+,.*", word) else word for word in arguments]
     args = _parser(name, description).parse_intermixed_args(arguments)  # LOG may follow an option
-    options = read_options(args.config, steps) if steps and args.config else {}
-    for option in fields(Config):
-        if (value := getattr(args, option.name, None)) not in (None, []):
-            patterns = isinstance(value, list) and option.name != "logs"
-            options[option.name] = ",".join(value) if patterns else value
+    options: dict[str, Any] = {}
+    if steps and args.config:
+        # A run's own config.toml names its logs, which pruning a run doesn't take.
+        steps = ("prune",) if name == "prune" and Path(args.run).is_dir() else steps
+        read = grid.read_options if name == "sweep" else partial(read_options, steps=steps)
+        options = read(args.config)
+    for option in grid.NAMES if name == "sweep" else vars(Config()):
+        if (value := getattr(args, option, None)) not in (None, []):
+            patterns = isinstance(value, list) and option not in ("logs", "hidden", "scores")
+            options[option] = ",".join(value) if patterns else value
     command(args, options)

@@ -177,7 +177,7 @@ class Config:
         defaults.VARIANCE_WEIGHT,
     )
     score_form: str = _option(
-        "prune", _choice(*defaults.SCORE_FORMS), "NAME", "squares or absolute", "squares"
+        "prune", _choice(*defaults.SCORE_FORMS), "NAME", "squares or absolute", defaults.SCORE_FORM
     )
     max_ccc_drop: float | None = _option(
         "prune", _number(-2, 2), "CCC", "the most that pruning may cost on validation players"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from ..edge.errors import InputError, require
@@ -12,6 +13,7 @@ from .folder import claim
 from .run import Run
 
 Folder = str | os.PathLike[str]
+OWN_MODEL = ("seed", "window", "label_delay")  # the training options that pruning one takes
 
 
 def _check_export_options(config: Config) -> None:
@@ -51,16 +53,42 @@ def train(config: Config, out: Folder) -> Run:
     return run
 
 
-def prune(folder: Folder, out: Folder | None = None, **options: Any) -> Run:
-    """Prune a run's dense network. Given no pruning options, it uses those that the run saved."""
+def prune(
+    model: Any, data: Any = None, groups: Any = None, *, out: Folder | None = None, **options: Any
+) -> Run:
+    """Prune a run's dense network, or a model of your own, which is left as it was.
+
+    `model` is a run's folder, a torch module, a scikit-learn MLP or the path of an ONNX file.
+    All but the first need `data`: an array `x` or a pair `(x, y)`, with the player of each row in
+    `groups`; or the path of an .npz that holds those; or logs. The run is saved if `out` is given.
+    """
     require("train")
+    if isinstance(model, str | os.PathLike) and not Path(model).is_file():
+        return _prune_run(model, out, **options, **({} if data is None else {"logs": data}))
+    from . import own_models
+
+    known = [name for step in ("log", "prune", "export") for name in Config().of_step(step)]
+    for name in options.keys() - {*known, *OWN_MODEL, "features", "tick_seconds"}:
+        raise InputError(f"{flag(name)} is not an option for pruning a model; drop it")
+    if out is None:
+        return own_models.prune(model, data, groups, **options)
+    with claim(out) as output:
+        run = own_models.prune(model, data, groups, **options)
+        output.commit(run.contents())
+    return run
+
+
+def _prune_run(folder: Folder, out: Folder | None, **options: Any) -> Run:
+    """Given no pruning options, it uses those that the run saved."""
     from . import steps
 
     unset: dict[str, Any] = dict.fromkeys(Config().of_step("prune")) if options else {}
-    for name in options.keys() - unset:
-        raise InputError(f"{flag(name)} is not a pruning option; train again to change it")
     with claim(out or folder) as output:
         run = Run.open(folder)
+        for name in options.keys() - unset:
+            raise InputError(f"{flag(name)} is not a pruning option; train again to change it")
+        if not run.results.fingerprint:
+            raise InputError(f"{folder} holds a model of your own; prune that model again")
         run = replace(run, config=replace(run.config, **unset | options))
         data = steps.read(run.config)
         if data.fingerprint() != run.results.fingerprint:
@@ -70,7 +98,7 @@ def prune(folder: Folder, out: Folder | None = None, **options: Any) -> Run:
     return run
 
 
-def export(folder: Folder, out: Folder | None = None, bench: bool = True, **options: Any) -> Run:
+def export(run: Folder | Run, out: Folder | None = None, bench: bool = True, **options: Any) -> Run:
     """Write and verify a run's bundle, measure it, and write the report. It needs no logs.
 
     `options` are `name` and `platform`. One that is not given stays as the run saved it.
@@ -80,8 +108,10 @@ def export(folder: Folder, out: Folder | None = None, bench: bool = True, **opti
 
     for name in options.keys() - Config().of_step("export"):
         raise InputError(f"{flag(name)} is not an export option; prune or train again to change it")
-    with claim(out or folder) as output:
-        run = Run.open(folder)
+    if not (folder := out or run) or isinstance(folder, Run):
+        raise InputError("name the folder to export to: export(run, folder)")
+    with claim(folder) as output:
+        run = run if isinstance(run, Run) else Run.open(run)
         run = steps.export(replace(run, config=replace(run.config, **options)))
         run = steps.report(steps.measure(run) if bench else run)
         output.commit(run.contents())

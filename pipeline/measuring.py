@@ -1,15 +1,19 @@
 """The `bench` command: measure on each target, then judge."""
 
 import os
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ..benchmarks import host
 from ..benchmarks.gate import Check, Limits, judge
 from ..benchmarks.rows import PACED_FRAMES, Request, Row
 from ..edge import Bundle, InputError
+from ..edge.bundle import write_files
 from ..edge.errors import require
+from . import job
 from .folder import RESULTS
 from .run import HOLDOUT, Run
 
@@ -28,7 +32,7 @@ class Bench:
 
 
 def bench(
-    folder: str | os.PathLike[str],
+    run: str | os.PathLike[str] | Run,
     targets: Sequence[str] = ("host",),
     limits: Limits | None = None,
     *,
@@ -41,7 +45,15 @@ def bench(
 
     The limits hold for what `Predictor.load` would choose with this `backend` and `precision`.
     """
-    path, holdout, limits = Path(folder), None, limits or Limits()
+    if isinstance(run, Run):
+        with tempfile.TemporaryDirectory() as scratch:
+            if run.bundle:
+                write_files(Path(scratch) / "run", run.contents())
+            else:
+                job.export(run, Path(scratch) / "run", bench=False)
+            how: Any = {"backend": backend, "precision": precision, "frames": frames}
+            return bench(Path(scratch) / "run", targets, limits, python=python, **how)
+    path, holdout, limits = Path(run), None, limits or Limits()
     if (path / RESULTS).is_file():
         Run.open(path)  # verifies the held-out players
         if not (path / "bundle").is_dir():

@@ -2,6 +2,7 @@
 
 import logging
 import tempfile
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -35,14 +36,15 @@ def train(config: Config, data: Any) -> Run:
     return task(config).train(config, data)
 
 
-def prune(run: Run, data: Any) -> Run:
+def prune(run: Run, data: Any, cut: Callable[[float], Network] | None = None) -> Run:
+    """`cut` prunes to a given sparsity. By default the run's pruner does."""
     from ..train import pruners
 
     config, dense = run.config, run.networks["dense"]
     log.info("pruning %s with %s", dense.shape, config.pruner)
     variance = Variance(config.variance_weight, config.score_form)
     repairing, validation = task(config).lessons(run, data)
-    cut = pruners.Pruning(dense, repairing, validation, config.seed).prepare(
+    cut = cut or pruners.Pruning(dense, repairing, validation, config.seed).prepare(
         config.pruner, variance
     )
 

@@ -1,6 +1,7 @@
 """The task of following a continuous trace, such as arousal."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 
 from ..benchmarks import tables
@@ -38,12 +39,18 @@ def train(config: Config, data: Data) -> Run:
     log.info("training with the %s recipe", config.recipe)
     from ..train import recipes  # torch takes seconds to import, so bad input is refused first
 
-    dense = recipes.train(data, config.recipe, config.hidden, config.seed)
+    return run_of(config, data, recipes.train(data, config.recipe, config.hidden, config.seed))
+
+
+def run_of(
+    config: Config, data: Data, dense: Network, beside: Sequence[str] = baselines.USUAL
+) -> Run:
+    """A run of a dense network, scored beside these baselines."""
     accuracy = {
-        "clock": Accuracy.of(baselines.clock(data), data.validation, data.test),
-        "ridge": Accuracy.of(baselines.ridge(data), data.validation, data.test),
-        "dense": _accuracy(dense, data.validation, data.test),
+        name: Accuracy.of(baselines.BASELINES[name](data), data.validation, data.test)
+        for name in beside
     }
+    accuracy["dense"] = _accuracy(dense, data.validation, data.test)
     results = Results(
         simulated=data.simulated,
         credits=datasets.credits(config.logs),

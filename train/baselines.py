@@ -89,3 +89,4 @@ BASELINES: dict[str, Callable[[Data], Baseline]] = {
     "ridge": ridge,
     "boosting": boosting,
 }
+USUAL = ("clock", "ridge")  # a build shows these; boosting is slower and no better

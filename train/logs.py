@@ -18,7 +18,7 @@ from .columns import TIME_UNITS, LogOptions
 from .formats import NoRows, Opener
 from .joining import Part, join
 from .roles import Layout, layouts, missing
-from .sessions import Log, Observations, Session
+from .sessions import Log, Observations, Session, SeveralGames
 from .table import Columns, Table, Wanted, connect
 
 __all__ = ["Log", "Observations", "Session", "read_log"]
@@ -154,7 +154,7 @@ def _read(
     wanted = Wanted(texts, roles.get("time"), exact, layout.candidates, only if game else None)
     file = _File(layout, layout.table.read(connection, wanted), labels)
     if not game and len(games := file.ids("game")[0]) > 1:
-        raise InputError(f"{file.name} holds the games {games}; choose one with --game")
+        raise SeveralGames(file.name, games)
     for name, complaint in file.read.complaints.items():
         if features is not None:
             raise InputError(complaint)

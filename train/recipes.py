@@ -22,15 +22,19 @@ INPUT_SPREAD = 0.25  # about the standard deviation of a feature that is scaled 
 _CLEARLY = 0.965  # of 1 - CCC; at a CCC of 0.4, a lead of 0.02, which chance seldom gives
 
 
-def paper(data: Data, hidden: Sequence[int], rng: np.random.Generator) -> Network:
-    """Pinitas and Katsifis: MSE, Adam, 100 epochs, batches of 200, and no regularisation."""
+def paper_examples(data: Data) -> tuple[Network, Floats, Floats]:
+    """The paper's scaling, its scaled training windows, and their labels, [n, 1]."""
     inputs, framing = front(data, min_variance=0.01), data.framing
     hop = max(1, framing.window_ticks - round(1 / framing.tick_seconds))  # a 1 s overlap
     ticks = np.round(data.train.seconds / framing.tick_seconds).astype(np.int64)
     spaced = np.flatnonzero((ticks + 1 - framing.window_ticks) % hop == 0)
     train = data.train.take(spaced) if len(spaced) else data.train
-    x, y = train.through(lambda w: inputs(w, np.float32)), train.labels[:, None]
+    return inputs, train.through(lambda w: inputs(w, np.float32)), train.labels[:, None]
 
+
+def paper(data: Data, hidden: Sequence[int], rng: np.random.Generator) -> Network:
+    """Pinitas and Katsifis: MSE, Adam, 100 epochs, batches of 200, and no regularisation."""
+    inputs, x, y = paper_examples(data)
     stack = Regression(he_layers([inputs.outputs, *hidden, 1], rng), rate=1e-3)
     for epoch in range(100):
         order = rng.permutation(len(x))

@@ -11,7 +11,7 @@ from ..edge import Network
 from ..edge.arrays import Floats, Ints
 from ..edge.network import Conv, Dense, activate
 from ..edge.samples import Samples
-from .defaults import SCORE_FORMS, VARIANCE_WEIGHT
+from .defaults import SCORE_FORM, SCORE_FORMS, VARIANCE_WEIGHT
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Variance:
     """The variance term of the *-vr pruners."""
 
     weight: float = VARIANCE_WEIGHT  # lambda
-    form: str = "squares"  # or "absolute"
+    form: str = SCORE_FORM
 
     @property
     def power(self) -> int:

@@ -8,7 +8,16 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from ..edge import InputError
 from ..edge.arrays import Floats
+
+
+class SeveralGames(InputError):
+    """A file holds more games than one, and none was chosen."""
+
+    def __init__(self, file: str, games: Iterable[str]) -> None:
+        self.games = list(games)
+        super().__init__(f"{file} holds the games {self.games}; choose one with --game")
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,12 +4,14 @@ import argparse
 import sys
 
 from ..host import board
-from . import accuracy, arm, avx2, kernels, routes, speed, startup
+from . import accuracy, arm, avx2, game, kernels, protocol, reading, routes, speed, startup
 from .common import show
 
 PARTS = {
     "accuracy": accuracy.default_build,
     "paper": accuracy.paper_recipe,
+    "deep": routes.deep,
+    "protocol": protocol.paper_protocol,
     "build": startup.whole_build,
     "default": speed.default_build,
     "sparse": speed.sparse,
@@ -19,6 +21,8 @@ PARTS = {
     "kernels": kernels.limits,
     "arm": arm.instructions,
     "gate": arm.gate,
+    "game": game.in_the_game,
+    "reading": reading.scale,
 }
 
 

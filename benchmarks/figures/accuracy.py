@@ -2,38 +2,57 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import starmap
 
 from ...edge.metrics import ccc
-from ...train import baselines, defaults, pruners
+from ...train import baselines, datasets, defaults, pruners, recipes
+from ...train.defaults import DEEP
 from . import common
-from .common import DEEP, SEEDS, Figure, as_int8, held_out_ccc, show_means
+from .common import SEEDS, Figure, as_int8, held_out_ccc, show_means
 
 
 def _int8_figure(name: str, lost: float) -> Figure:
     return Figure(f"CCC lost to int8, {name}", f"{lost:.4f}", "<= 0.005", lost <= 0.005)
 
 
-def default_build() -> Iterator[Figure]:
+def _against_baselines(name: str) -> Iterator[Figure]:
     found = defaultdict(list)
     for seed in SEEDS:
-        data, dense = common.data(seed), common.trained("default", defaults.HIDDEN, seed)
-        small, paper = common.chosen(dense, seed), common.trained("paper", defaults.HIDDEN, seed)
-        for name, network in (("default build", small), ("dense", dense), ("paper", paper)):
-            found[name].append(held_out_ccc(network, seed))
-            lost = found[name][-1] - held_out_ccc(as_int8(network, seed), seed)
-            found[f"{name}, lost to int8"].append(lost)
-        for baseline in (baselines.ridge, baselines.clock):
-            found[baseline.__name__].append(ccc(baseline(data)(data.test), data.test.labels))
-        found["lead over ridge"].append(found["default build"][-1] - found["ridge"][-1])
-        found["lost to pruning"].append(found["dense"][-1] - found["default build"][-1])
+        data = common.data(seed, name)
+        dense, paper = (common.trained(r, defaults.HIDDEN, seed, name) for r in recipes.RECIPES)
+        small = common.chosen(dense, seed, name)
+        scratch = common.trained("default", (len(small.dense[0].bias),), seed, name)
+        networks = {"default build": small, "dense": dense, "paper": paper, "scratch": scratch}
+        for model, network in networks.items():
+            found[model].append(held_out_ccc(network, seed, name))
+        for model, baseline in baselines.BASELINES.items():
+            found[model].append(ccc(baseline(data)(data.test), data.test.labels))
+        for model in (*baselines.BASELINES, "scratch", "dense"):
+            found[f"lead over {model}"].append(found["default build"][-1] - found[model][-1])
         found["weights removed"].append(1 - small.weights / dense.weights)
-    mean = show_means("test CCC, seeds 0-14", found)
-    lost, least = mean["lost to pruning"], min(found["weights removed"])
-    yield common.at_least("default against paper", mean["default build"] / mean["paper"], 1.4)
-    yield Figure("weights removed, worst seed", f"{least:.1%}", ">= 95%", least >= 0.95)
-    yield Figure("CCC lost to pruning", f"{lost:.4f}", "<= 0.01", lost <= 0.01)
-    for name in ("default build", "dense", "paper"):
-        yield _int8_figure(name, mean[f"{name}, lost to int8"])
+    mean = show_means(f"{name}, test CCC, seeds 0-14", found)
+    lead = min(mean[f"lead over {model}"] for model in (*baselines.BASELINES, "scratch"))
+    lost, least = -mean["lead over dense"], min(found["weights removed"])
+    yield Figure(f"{name}: lead over the best baseline", f"{lead:+.3f}", "> 0", lead > 0)
+    yield Figure(f"{name}: the same, as an aim", f"{lead:+.3f}", ">= 0.02", lead >= 0.02)
+    yield common.at_least(f"{name}: against paper", mean["default build"] / mean["paper"], 1.8)
+    yield Figure(f"{name}: CCC lost to pruning", f"{lost:.4f}", "<= 0.01", lost <= 0.01)
+    if name == common.DATA_SET:
+        yield Figure("weights removed, worst seed", f"{least:.1%}", ">= 95%", least >= 0.95)
+
+
+def default_build() -> Iterator[Figure]:
+    for name in datasets.DATA_SETS:
+        if name.startswith("again"):
+            yield from _against_baselines(name)
+    found = defaultdict(list)
+    for seed in SEEDS:
+        dense, paper = (common.trained(r, defaults.HIDDEN, seed) for r in recipes.RECIPES)
+        networks = {"default build": common.chosen(dense, seed), "dense": dense, "paper": paper}
+        for name, network in networks.items():
+            lost = held_out_ccc(network, seed) - held_out_ccc(as_int8(network, seed), seed)
+            found[name].append(lost)
+    yield from starmap(_int8_figure, show_means("CCC lost to int8", found).items())
 
 
 def paper_recipe() -> Iterator[Figure]:

@@ -20,10 +20,11 @@ from ...export.onnx import to_onnx
 from ...export.quantise import quantise
 from ...export.tflite import to_tflite
 from ...train import defaults
+from ...train.defaults import DEEP
 from .. import emulated, harness, sysroot
 from ..rows import Request, Row
 from . import common
-from .common import DATA_SET, DEEP, Figure, at_least, show
+from .common import DATA_SET, Figure, at_least, show
 from .speed import in_order
 
 PEERS = ("onnx", "tflite")

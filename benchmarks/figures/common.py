@@ -22,12 +22,11 @@ from ...train.choose import Budget, choose
 from ...train.columns import LogOptions
 from ...train.data import Data, prepare
 from ...train.logs import Log, read_log
+from ..sweep.page import Mean
 from ..tables import as_text
 
 DATA_SET = "again-solid"
 SEEDS = range(15)
-DEEP = (768, 512, 384, 192)
-_T_95 = 2.145  # Student's t for 15 seeds
 
 Key = TypeVar("Key")
 Burst = Callable[[], float]  # runs for a moment, and returns microseconds for each window
@@ -50,11 +49,9 @@ def show(header: list[str], rows: Iterable[list[str]]) -> None:
 
 
 def show_means(title: str, by_seed: Mapping[str, Sequence[float]]) -> dict[str, float]:
-    means = {name: float(np.mean(found)) for name, found in by_seed.items()}
-    margins = [_T_95 * np.std(found, ddof=1) / len(found) ** 0.5 for found in by_seed.values()]
-    rows = zip(means.items(), margins, strict=True)
-    show([title, "mean", "+/- (95%)"], ([n, f"{m:.4f}", f"{e:.4f}"] for (n, m), e in rows))
-    return means
+    means = {name: Mean.of(found) for name, found in by_seed.items()}
+    show([title, "mean, 95% interval"], ([name, f"{mean:.4f}"] for name, mean in means.items()))
+    return {name: mean.value for name, mean in means.items()}
 
 
 def joined(hidden: Sequence[int]) -> str:
@@ -62,14 +59,19 @@ def joined(hidden: Sequence[int]) -> str:
 
 
 @functools.cache
-def _log() -> Log:
-    with datasets.locate([DATA_SET]) as paths:
-        return read_log(paths, datasets.with_defaults([DATA_SET], LogOptions()))
+def _log(name: str) -> Log:
+    with datasets.locate([name]) as paths:
+        return read_log(paths, datasets.with_defaults([name], LogOptions()))
 
 
-@functools.cache
-def data(seed: int = 0) -> Data:
-    return prepare(_log(), seed)
+_split = functools.cache(lambda seed, name: prepare(_log(name), seed))
+_trained = functools.cache(
+    lambda recipe, hidden, seed, name: recipes.train(data(seed, name), recipe, hidden, seed)
+)
+
+
+def data(seed: int = 0, name: str = DATA_SET) -> Data:
+    return _split(seed, name)
 
 
 def calibration(seed: int = 0) -> Floats:
@@ -82,19 +84,18 @@ def timed_windows() -> Floats:
     return data().test.at_most(256).windows[:]
 
 
-@functools.cache
-def trained(recipe: str, hidden: tuple[int, ...], seed: int = 0) -> Network:
-    return recipes.train(data(seed), recipe, hidden, seed)
+def trained(recipe: str, hidden: tuple[int, ...], seed: int = 0, name: str = DATA_SET) -> Network:
+    return _trained(recipe, hidden, seed, name)
 
 
 def pruned(dense: Network, pruner: str, sparsity: float, seed: int = 0) -> Network:
     return pruners.prepare(pruner, dense, data(seed), seed)(sparsity)
 
 
-def chosen(dense: Network, seed: int = 0) -> Network:
+def chosen(dense: Network, seed: int = 0, name: str = DATA_SET) -> Network:
     """What `build` ships when it is given no pruning option."""
-    cut = pruners.prepare(defaults.PRUNER, dense, data(seed), seed)
-    return choose(dense, lambda level: compact(cut(level)), data(seed).validation, Budget())[0]
+    cut = pruners.prepare(defaults.PRUNER, dense, split := data(seed, name), seed)
+    return choose(dense, lambda level: compact(cut(level)), split.validation, Budget())[0]
 
 
 def as_int8(network: Network, seed: int = 0) -> Network:
@@ -110,8 +111,9 @@ def bundled(network: Network, targets: Sequence[str] | None = None) -> Bundle:
     return make_bundle(network, manifest(), calibration(), data().validation, targets)
 
 
-def held_out_ccc(network: Network, seed: int = 0) -> float:
-    return ccc(data(seed).test.through(network), data(seed).test.labels)
+def held_out_ccc(network: Network, seed: int = 0, name: str = DATA_SET) -> float:
+    test = data(seed, name).test
+    return ccc(test.through(lambda windows: network(windows, np.float32)), test.labels)
 
 
 def one_by_one(run: Run, windows: Floats) -> Burst:

@@ -1,8 +1,10 @@
 """The whole routes from a dense network to a small one that a user might take instead."""
 
+import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
 
 import numpy as np
@@ -10,13 +12,16 @@ import torch
 from torch.nn.utils import prune
 
 from ...edge import Network, Predictor, backends
+from ...edge.arrays import Floats
 from ...edge.metrics import ccc
 from ...export.onnx import to_onnx
 from ...export.quantise import quantise
 from ...train import defaults
-from ...train.fit import Stack, absorb, ccc_loss, one_thread
+from ...train.fit import Stack, absorb, ccc_loss, forward, one_thread
 from . import common, peers, speed
 from .common import SEEDS, Figure, one_by_one, timed_windows
+
+Loss = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
 
 def _to_torch(network: Network) -> torch.nn.Sequential:
@@ -47,9 +52,9 @@ def torch_prune(dense: Network, sparsity: float) -> Network:
     return _from_torch(model, dense)
 
 
-def torch_pruning(dense: Network, units: int, seed: int) -> Network:
-    """Fine-tuned on the CCC loss, keeping the rate and the step that do best on validation."""
-    library, model, data = import_module("torch_pruning"), _to_torch(dense), common.data(seed)
+def _by_torch_pruning(dense: Network, units: int) -> Network:
+    """With this many units left in the first layer, and the same share of each of the others."""
+    library, model = import_module("torch_pruning"), _to_torch(dense)
     library.pruner.MagnitudePruner(
         model,
         torch.zeros(1, dense.front.outputs),
@@ -57,19 +62,62 @@ def torch_pruning(dense: Network, units: int, seed: int) -> Network:
         pruning_ratio=1 - (units + 0.5) / len(dense.dense[0].bias),
         ignored_layers=_linear(model)[-1:],
     ).step()
-    first, *rest = _from_torch(model, dense).dense
-    x = data.train.through(lambda windows: dense.front(windows, np.float32))
-    centre, labels = x.mean(axis=0), torch.from_numpy(data.train.labels)
-    one, rng, found = np.ones_like(centre), np.random.default_rng(seed), []
+    return _from_torch(model, dense)
+
+
+def _fine_tuned(
+    start: Network, seed: int, targets: Floats, loss: Loss, seconds: float | None = None
+) -> Network:
+    """400 steps, or this much CPU time, at each of three rates. Validation players pick among
+    eight checkpoints of each, and that takes none of the time.
+    """
+    (first, *rest), data = start.dense, common.data(seed)
+    x = data.train.through(lambda windows: start.front(windows, np.float32))
+    centre, wanted = x.mean(axis=0), torch.from_numpy(targets.ravel())
+    x, one, rng, found = x - centre, np.ones_like(centre), np.random.default_rng(seed), []
     for rate in (1e-3, 3e-3, 1e-2):
         stack = Stack([absorb(first, -centre, one), *rest], rate, decay=1.0)
-        for step in range(1, 401):
-            batch = rng.integers(len(x), size=256)
-            stack.descend(ccc_loss(stack(x[batch] - centre)[:, 0], labels[batch]))
-            if step % 50 == 0:
-                tuned = stack.layers()
-                found.append(dense.with_dense([absorb(tuned[0], centre, one), *tuned[1:]]))
-    return max(found, key=lambda n: ccc(data.validation.through(n), data.validation.labels))
+        for _ in range(8):
+            end, steps = time.thread_time() + (seconds or 0) / 8, 0
+            while time.thread_time() < end if seconds else (steps := steps + 1) <= 50:
+                batch = rng.integers(len(x), size=256)
+                stack.descend(loss(stack(x[batch])[:, 0], wanted[batch]))
+            tuned = stack.layers()
+            found.append(start.with_dense([absorb(tuned[0], centre, one), *tuned[1:]]))
+    unseen = data.validation.through(lambda windows: start.front(windows, np.float32))
+    return max(found, key=lambda n: ccc(forward(n.dense, unseen), data.validation.labels))
+
+
+def torch_pruning(dense: Network, units: int, seed: int) -> Network:
+    labels = common.data(seed).train.labels
+    return _fine_tuned(_by_torch_pruning(dense, units), seed, labels, ccc_loss)
+
+
+def deep() -> Iterator[Figure]:
+    """Torch-Pruning may fine-tune for as long as the whole of np-vr takes."""
+    mse = torch.nn.functional.mse_loss
+    for recipe, own_loss in (("default", ccc_loss), ("paper", mse)):
+        found = defaultdict(list)
+        for seed in SEEDS:
+            dense, train = common.trained(recipe, defaults.DEEP, seed), common.data(seed).train
+            start = time.thread_time()
+            ours = common.pruned(dense, "np-vr", 0.99, seed)
+            found["seconds"].append(seconds := time.thread_time() - start)
+            with one_thread():
+                cut = _by_torch_pruning(dense, len(ours.dense[0].bias))
+                taught = train.through(partial(dense, dtype=np.float32))
+                rivals = {
+                    "on the labels": _fine_tuned(cut, seed, train.labels, own_loss, seconds),
+                    "distilled": _fine_tuned(cut, seed, taught, mse, seconds),
+                }
+            found["np-vr"].append(common.held_out_ccc(ours, seed))
+            for name, network in {"dense": dense, **rivals}.items():
+                found[name].append(common.held_out_ccc(network, seed))
+                found[f"lead over {name}"].append(found["np-vr"][-1] - found[name][-1])
+        mean = common.show_means(f"{recipe} recipe, 99% removed, beside Torch-Pruning", found)
+        lead, ahead = mean["lead over dense"], min(mean[f"lead over {name}"] for name in rivals)
+        yield Figure(f"np-vr less dense, {recipe}", f"{lead:+.4f}", ">= -0.01", lead >= -0.01)
+        yield Figure(f"np-vr less Torch-Pruning, {recipe}", f"{ahead:+.4f}", ">= 0", ahead >= 0)
 
 
 def _routes(seed: int) -> dict[str, Network]:

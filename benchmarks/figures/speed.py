@@ -14,8 +14,9 @@ from ...export.bundle import model_sizes
 from ...export.compact import compact, sources
 from ...export.libraries import default_targets
 from ...train import defaults, pruners
+from ...train.defaults import DEEP
 from . import avx2, common, peers
-from .common import DEEP, Figure, at_least, interleaved, joined, one_by_one, show, timed_windows
+from .common import Figure, at_least, interleaved, joined, one_by_one, show, timed_windows
 
 UNTUNED = ((512, 256, 128), (1000, 300))  # no kernel was tuned on these
 OURS = "native"

@@ -19,7 +19,7 @@ _METER = (
 )
 
 
-def _python(*arguments: str, **environment: str) -> tuple[float, float]:
+def metered(*arguments: str, **environment: str) -> tuple[float, float]:
     """Seconds, and the peak GB of the largest process."""
     command = [sys.executable, "-c", _METER, *arguments]
     seconds, kb = subprocess.check_output(command, env={**os.environ, **environment}).split()
@@ -30,7 +30,7 @@ def whole_build() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as scratch:
         run, empty_cache = str(Path(scratch) / "run"), str(Path(scratch) / "compiler")
         build = ("-m", "affectedge", "build", DATA_SET, "--out", run)
-        seconds, memory = _python(*build, ZIG_GLOBAL_CACHE_DIR=empty_cache)
+        seconds, memory = metered(*build, ZIG_GLOBAL_CACHE_DIR=empty_cache)
         yield Figure("whole default build", f"{seconds:.1f} s", "< 30 s", seconds < 30)
         yield Figure("its peak memory", f"{memory:.2f} GB", "< 1.5 GB", memory < 1.5)
         load = f"from affectedge.edge import Predictor; Predictor.load({run!r})"
@@ -38,5 +38,5 @@ def whole_build() -> Iterator[Figure]:
             ("affectedge --help", ("-m", "affectedge", "--help")),
             ("import and load a Predictor", ("-c", load)),
         ):
-            seconds = float(np.median([_python(*arguments)[0] for _ in range(9)]))
+            seconds = float(np.median([metered(*arguments)[0] for _ in range(9)]))
             yield Figure(name, f"{seconds:.2f} s", "< 0.3 s", seconds < 0.3)

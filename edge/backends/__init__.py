@@ -143,9 +143,11 @@ class Answers:
         found = np.concatenate([run(self.windows[:1]), run(self.windows[1:])])
         fits = found.shape == self.outputs.shape
         error = float(np.abs(found - self.outputs).max()) if fits else np.inf
-        if not error <= self.tolerance:
+        # Outputs above one, which a user's own model may have, get as many digits as others do.
+        limit = max(self.tolerance, TOLERANCE * float(np.abs(self.outputs).max()))
+        if not error <= limit:
             raise CheckFailed(
                 f"{artifact} differs from the reference by {error:.2g}, "
-                f"and the limit is {self.tolerance:.2g}"
+                f"and the limit is {limit:.2g}"
             )
         return error

@@ -1,0 +1,26 @@
+"""The paper's protocol, against a plain torch script that does the same."""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..sweep.panel import panels
+from ..sweep.report import summary
+from ..sweep.running import Sweep
+from . import plain_torch
+from .common import DATA_SET, SEEDS, Figure, at_least, show
+from .startup import metered
+
+
+def paper_protocol() -> Iterator[Figure]:
+    """Each is a whole process, on every core."""
+    with tempfile.TemporaryDirectory() as scratch:
+        out, seeds = str(Path(scratch) / "sweep"), str(len(SEEDS))
+        command = ("sweep", DATA_SET, "--protocol", "paper", "--seeds", seeds, "--out", out)
+        ours, _ = metered("-m", "affectedge", *command)
+        for panel in panels(Sweep.open(out)):
+            (_, *header), *rows = summary(panel)
+            show([panel.title, *header], rows)
+    theirs, _ = metered("-m", plain_torch.__name__, seeds)
+    show(["", "seconds"], [["sweep", f"{ours:.0f}"], ["plain torch", f"{theirs:.0f}"]])
+    yield at_least("--protocol paper against a plain torch script", theirs / ours, 2)

@@ -1,0 +1,69 @@
+"""Work, in pieces that are named by all that decides their results."""
+
+from __future__ import annotations
+
+import functools
+import json
+import logging
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from typing import Any
+
+from ...edge.bundle import sha256
+
+_ONE_AT_A_TIME = threading.Lock()  # training sets the thread count of the whole process
+
+
+@dataclass(frozen=True)
+class Result:
+    figures: dict[str, Any] = field(default_factory=dict)  # anything that JSON holds
+    content: bytes = b""  # for later tasks: a trained network, say
+    error: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """Pieces of work that share a preparation. It is pickled, so it may run anywhere."""
+
+    title: str
+    prepare: Callable[..., Callable[[Any], Result]]  # given the content of each of `needs`
+    pieces: Mapping[str, Any]  # key -> what to ask of the function that `prepare` returns
+    needs: tuple[str, ...] = ()  # keys of earlier tasks' pieces
+    cost: float = 1.0  # of a piece, in any unit: it orders the work and gives the time left
+    alone: bool = False  # it takes timings, so it runs on this machine once all else has ended
+
+
+@functools.cache
+def installed() -> str:
+    return version("affectedge")
+
+
+def key(*causes: object) -> str:
+    """The same only for the same causes, in the same version."""
+    return sha256(json.dumps([installed(), *causes], sort_keys=True).encode())
+
+
+def failure(error: BaseException) -> Result:
+    return Result(error=" ".join(f"{type(error).__name__}: {error}".split()))
+
+
+def results(task: Task, *needed: bytes) -> Iterator[tuple[str, Result]]:
+    """Each piece's result. One that fails doesn't stop the others."""
+    prepared = functools.cache(lambda: task.prepare(*needed))
+    for name, piece in task.pieces.items():
+        try:
+            found = prepared()(piece)
+        except Exception as error:
+            found = failure(error)
+        yield name, found
+
+
+def perform(task: Task, sender: str, *needed: bytes) -> list[tuple[str, Result]]:
+    """What a worker does. `sender` is the version of affectedge that planned the task."""
+    if sender != installed():
+        raise RuntimeError(f"a worker has affectedge {installed()}, not {sender}; install the same")
+    logging.getLogger("affectedge").setLevel(logging.ERROR)  # the sender has given the warnings
+    with _ONE_AT_A_TIME:
+        return list(results(task, *needed))

@@ -1,0 +1,111 @@
+"""The options of `sweep`. Most are those of `build`, and some of those take several values."""
+
+from __future__ import annotations
+
+import math
+import os
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from ..edge import InputError
+from ..train import defaults
+from .config import Config, flag, read_toml
+
+SEEDS = 5
+MAX_MODELS = 100_000  # of one data set
+PAPER_GAMES = ("Solid", "Shootout", "Endless")
+
+# The options that take several values, and what they are when no protocol is named.
+AXES: dict[str, tuple[Any, ...]] = {
+    "game": (),
+    "recipe": ("default",),
+    "hidden": (defaults.HIDDEN,),
+    "pruner": defaults.PRUNERS[1:],
+    "sparsity": (0.0, 0.5, 0.8, 0.9, 0.95, 0.99),
+    "variance_weight": (defaults.VARIANCE_WEIGHT,),
+    "score_form": (defaults.SCORE_FORM,),
+}
+PROTOCOLS: dict[str, dict[str, Any]] = {
+    "paper": {
+        "recipe": "paper",
+        "hidden": [defaults.HIDDEN, defaults.DEEP],
+        "pruner": "cp-g,cp-l,np-in,cp-vr",
+        "sparsity": [tenths / 10 for tenths in range(9)],
+        "variance_weight": 1,
+        "score_form": "squares",
+        "seeds": 15,
+    },
+}
+_OWN = {"protocol": None, "seeds": SEEDS, "bench": False, "each": False, "scores": ()}
+SHARED = [f.name for f in fields(Config) if f.metadata["step"] == "log" and f.name not in AXES]
+SHARED += ["seed", "window", "label_delay"]
+NAMES = ("logs", *AXES, *SHARED, *_OWN)
+
+
+@dataclass(frozen=True)
+class Options:
+    config: Config  # what all the models share
+    axes: dict[str, tuple[Any, ...]]
+    protocol: str | None
+    seeds: int
+    bench: bool
+    each: bool  # each LOG is a data set of its own
+    scores: tuple[str, ...]  # Python files that register scores
+
+    @classmethod
+    def of(cls, **given: Any) -> Options:
+        """A protocol supplies whatever isn't given."""
+        given = {name: value for name, value in given.items() if value is not None}
+        for name in given.keys() - NAMES:
+            raise InputError(
+                f"{flag(name)} is not an option of sweep; see `affectedge sweep --help`"
+            )
+        if (protocol := str(given.get("protocol", "")).lower()) and protocol not in PROTOCOLS:
+            raise InputError(f"--protocol takes one of {', '.join(PROTOCOLS)}, not {protocol!r}")
+        given = _OWN | AXES | PROTOCOLS.get(protocol, {}) | given
+        axes = {name: _values(name, given[name]) for name in AXES}
+        if not str(given["seeds"]).isdecimal() or not (seeds := int(given["seeds"])):
+            raise InputError(f"--seeds takes a whole number from 1 up, not {given['seeds']!r}")
+        if (models := seeds * math.prod(len(values) or 1 for values in axes.values())) > MAX_MODELS:
+            raise InputError(
+                f"the grid has {models:,} models and the limit is {MAX_MODELS:,}; split it up"
+            )
+        config = Config(**{name: given[name] for name in ("logs", *SHARED) if name in given})
+        scores = tuple(map(str, _listed(given["scores"])))
+        flags = bool(given["bench"]), bool(given["each"])
+        return cls(config, axes, protocol or None, seeds, *flags, scores)
+
+    def to_toml(self) -> bytes:
+        import tomli_w
+
+        config = self.config.anchored()
+        given = {name: getattr(config, name) for name in ("logs", *SHARED)} | self.axes
+        given |= {name: getattr(self, name) for name in _OWN}
+        given["scores"] = [str(Path(file).absolute()) for file in self.scores]
+        known = {flag(name)[2:]: value for name, value in given.items() if value is not None}
+        return tomli_w.dumps(known).encode()
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple | range) else [value]
+
+
+def _values(name: str, given: Any) -> tuple[Any, ...]:
+    """Each is checked as `build` would. In `hidden`, commas part layers and not networks."""
+    values = _listed(given.tolist() if hasattr(given, "tolist") else given)
+    if name == "hidden":
+        values = [values] if all(isinstance(value, int) for value in values) else values
+    else:
+        values = [part.strip() for value in values for part in str(value).split(",")]
+    parsed = [getattr(Config(**{name: value}), name) for value in values if value != ""]
+    if not parsed and AXES[name]:
+        raise InputError(f"{flag(name)} needs at least one value")
+    return tuple(dict.fromkeys(parsed))
+
+
+def read_options(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """A sweep's options from a TOML file. Its paths are relative to the file."""
+    given, folder = read_toml(path), Path(path).parent
+    logs = Config(logs=given.get("logs", ())).anchored(folder).logs
+    return given | {"logs": logs, "scores": [folder / f for f in _listed(given.get("scores", []))]}
