@@ -34,9 +34,8 @@ def summary(config: Config) -> str:
         lines.append("Its features are scaled over whole sessions, so a model of it can't stream.")
     learnt_from: Sequence[Session] = sessions
     if "label" not in source.roles:
-        lines.append(
-            "There is no label. Name it with --label, add a file of labels, or give --task states."
-        )
+        other = "" if config.observers else " For observed states, give --task states."
+        lines.append(f"There is no label. Name it with --label, or add a file of labels.{other}")
     elif config.observers:
         lines += _observations(source)
     else:

@@ -147,11 +147,12 @@ def test_rate_stands_in_for_a_time_column(tmp_path):
 
 
 def test_gzip_parquet_and_odd_paths(tmp_path):
-    assert_clean(read(tmp_path, gzip.compress(CLEAN.encode()), "log.csv.gz"))
+    assert_clean(read(tmp_path, gzip.compress(CLEAN.encode()), "LOG.CSV.GZ"))
     (tmp_path / "it's 1.csv").write_text("a,b\n1,2\n")
     assert_clean(read(tmp_path, CLEAN, "it's [1].csv"))
     (tmp_path / "log.csv").write_text(SAME["iso"], encoding="utf-8")
-    duckdb.read_csv(tmp_path / "log.csv").write_parquet(str(tmp_path / "log.parquet"))
+    rows = duckdb.read_csv(tmp_path / "log.csv").project(r"*, '\xFF'::BLOB thumbnail")
+    rows.write_parquet(str(tmp_path / "log.parquet"))
     assert_clean(read_log([tmp_path / "log.parquet"], LogOptions()))
 
 
@@ -202,6 +203,7 @@ def test_a_workbook_may_have_notes_a_title_and_a_sheet_for_each_player(tmp_path,
         for record in (record for record in RECORDS if record["player"] == player):
             typed = {"time": clock(record["time"]), "player": 7 if player == "7" else player}
             sheet.append(list((record | typed).values()))
+        sheet.merge_cells("B4:B19")
     book.save(tmp_path / "log.xlsx")
     assert_clean(read_log([tmp_path / "log.xlsx"], LogOptions()))
 

@@ -42,6 +42,11 @@ class AmbiguousComma(Exception):
 def as_text(column: pa.Array) -> pa.Array:
     if pa.types.is_nested(column.type):
         return pc.if_else(column.is_valid(), "[...]", "")
+    if column.type in (pa.binary(), pa.large_binary()) or pa.types.is_fixed_size_binary(
+        column.type
+    ):
+        cells = (cell or b"" for cell in column.to_pylist())
+        return pa.array([cell.decode(errors="backslashreplace") for cell in cells], pa.string())
     return pc.fill_null(column.cast(pa.string()), "")
 
 

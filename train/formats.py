@@ -9,12 +9,9 @@ import json
 import logging
 import re
 import tempfile
-import zipfile
-import zlib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import timedelta
-from functools import partial, reduce
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -28,6 +25,7 @@ from ..edge.errors import InputError
 from . import limits
 from .columns import key
 from .datasets import JSON_LINES, PARQUET, WORKBOOKS
+from .workbooks import cell_text, read_sheets
 
 log = logging.getLogger(__name__)
 
@@ -111,8 +109,9 @@ class _Lines:
 
     def __init__(self, path: Path) -> None:
         self._path, self._torn = path, False
+        self._open = partial(pa.input_stream, path, "gzip" if path.suffix == ".GZ" else "detect")
         self.count, self.size, self.open_line = 0, 0, b""
-        with pa.input_stream(path) as stream:
+        with self._open() as stream:
             while block := stream.read(1 << 20):
                 self.size += len(block)
                 end = ord("\n" if b"\n" in block else "\r")
@@ -130,7 +129,7 @@ class _Lines:
             self._torn = True
 
     def stream(self) -> pa.NativeFile:
-        stream = pa.input_stream(self._path)
+        stream = self._open()
         if not self._torn:
             return stream
         size = self.size - len(self.open_line)
@@ -275,48 +274,15 @@ def _check_columns(path: Path, count: int) -> None:
         )
 
 
-def _cell_text(value: object) -> str | None:
-    if isinstance(value, timedelta):
-        value = value.total_seconds()
-    return repr(value).removesuffix(".0") if isinstance(value, float) else str(value) or None
-
-
-def _check_cells(path: Path) -> None:
-    """One stray cell in a far corner makes a sheet that large in memory."""
-    if not zipfile.is_zipfile(path):
-        return
-    cells = 0
-    with zipfile.ZipFile(path) as book:
-        for part in book.infolist():
-            with book.open(part) as file:
-                corner = re.search(rb'dimension ref="\w+:([A-Z]+)(\d+)"', file.read(4096))
-            letters, rows = corner.groups() if corner else (b"", b"0")
-            width = reduce(lambda number, letter: 26 * number + letter - ord("@"), letters, 0)
-            cells += max(width * int(rows), part.file_size // 100)
-    if cells > limits.MAX_WORKBOOK_CELLS:
-        raise InputError(
-            f"{path} spans {cells:,} cells, and the limit for a workbook is "
-            f"{limits.MAX_WORKBOOK_CELLS:,}; delete stray cells, or save it as CSV"
-        )
-
-
 def _sheets(path: Path, opener: Opener) -> list[Source]:
     """Every sheet that has a column of ours. If none has, the first, to complain about."""
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        _check_cells(path)
-        with CalamineWorkbook.from_path(path) as book:
-            sheets = {name: book.get_sheet_by_name(name).to_python() for name in book.sheet_names}
-    except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
-        raise OSError(error) from error
     found: list[Source] = []
-    for sheet, rows in sheets.items():
+    for sheet, rows in read_sheets(path).items():
         if len(rows) > 1:
-            top = [[_cell_text(cell) or "" for cell in row] for row in rows[:_TITLE_ROWS]]
+            top = [[cell_text(cell) or "" for cell in row] for row in rows[:_TITLE_ROWS]]
             index = opener.header_row(top)
             body = rows[index + 1 :]
-            cells = [[_cell_text(row[i]) for row in body] for i in range(len(top[index]))]
+            cells = [[cell_text(row[i]) for row in body] for i in range(len(top[index]))]
             table = pa.table([pa.array(column, pa.string()) for column in cells], top[index])
             found.append(_Loaded(f"{path} (sheet {sheet!r})", table))
     if not found:

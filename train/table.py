@@ -182,4 +182,5 @@ class Table:
         self, name: str, column: pa.Array, places: Ints, unreadable: Bools, kind: str = "number"
     ) -> str:
         cell = self._cell(name, column, places, int(unreadable.argmax()))
-        return f"{cell}, which is not a {kind}; correct the cell"
+        ways = " (write a number, h:mm:ss, or a date and time)" * (kind == "time")
+        return f"{cell}, which is not a {kind}{ways}; correct the cell"

@@ -1,6 +1,8 @@
 """Reading and windowing a made-up log of the size and shape of AGAIN's clean file."""
 
-import resource
+import io
+import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -47,13 +49,14 @@ def write_log(path: Path, copies: int = 1, rows: int = ROWS) -> None:
     for index in range(FEATURES):
         counts = index % 3 == 0
         columns[f"x{index}"] = rng.integers(0, 2, rows) if counts else rng.random(rows).round(6)
+    players = np.char.add("94AA1B20-A5D9-COPY-", (session // SESSIONS_EACH).astype(str))
+    text, options = io.BytesIO(), pyarrow.csv.WriteOptions(quoting_style="none")
+    pyarrow.csv.write_csv(pa.table({"[control]player_id": players, **columns}), text, options)
+    header, body = text.getvalue().split(b"\n", 1)
     with path.open("wb") as file:
-        for copy in range(copies):
-            players = np.char.add(f"94AA1B20-A5D9-{copy}-", (session // SESSIONS_EACH).astype(str))
-            options = pyarrow.csv.WriteOptions(include_header=not copy, quoting_style="none")
-            pyarrow.csv.write_csv(
-                pa.table({"[control]player_id": players, **columns}), file, options
-            )
+        file.write(header + b"\n")
+        file.writelines(body.replace(b"COPY", b"%04d" % copy) for copy in range(copies))
+        os.fsync(file.fileno())  # so that no writing goes on while the reading is timed
 
 
 def ours(path: Path) -> Data:
@@ -120,4 +123,6 @@ def scale() -> Iterator[Figure]:
 if __name__ == "__main__":
     start = time.perf_counter()
     _WAYS[sys.argv[1]](Path(sys.argv[2]))
-    print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+    elapsed = time.perf_counter() - start
+    # getrusage would count the parent's peak too.
+    print(elapsed, *re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text()))
