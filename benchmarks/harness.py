@@ -18,7 +18,6 @@ import numpy as np
 
 from ..edge import Bundle, CheckFailed, InputError, Predictor, backends
 from ..edge.arrays import Floats
-from ..edge.metrics import ccc
 from ..edge.samples import Samples
 
 FRAMES_PER_SECOND = 240
@@ -90,15 +89,16 @@ def measure(
     bundle, name = Bundle.open(folder), backends.artifact(backend, precision, model.manifest.name)
     answers = backends.Answers.of(bundle, backend, precision)
     samples = Samples.from_bytes(holdout.read_bytes(), str(holdout)) if holdout else None
-    found = {
-        "ccc": ccc(samples.through(model.predict), samples.labels) if samples else None,
+    found: dict[str, object] = {
         "max_difference": answers.check(name, model.predict),
         "bytes": len(bundle.read(name)),
     }
+    if samples:
+        found[samples.measure.lower()] = samples.accuracy(samples.through(model.predict))
     gc.disable()
     if frames is None:
         _mark_calls(model, counted_windows(bundle, samples))
-        return {**found}
+        return found
     windows = samples.at_most(64).windows[:] if samples else answers.windows
     return {**found, **process, **_latency(model, windows, frames)}
 

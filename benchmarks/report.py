@@ -30,6 +30,7 @@ def page(
         tag=" (simulated)" if results.simulated else "",
         figures={**figures, "costs": costs},
         frames_per_second=FRAMES_PER_SECOND,
+        teaching=tables.teaching(results),
         speed_table=tables.speed(results.rows),
         dense_table=tables.against_dense(results) if results.dense_rows else None,
         **own,

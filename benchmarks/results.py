@@ -47,6 +47,7 @@ class Results:
     # States have these instead: model -> state, for clock, logistic, winner, dense and so on.
     detection: dict[str, dict[str, Scores]] = field(default_factory=dict)
     study: Study | None = None
+    alphas: dict[str, float] = field(default_factory=dict)  # each output's, if it had a teacher
     # prune
     pruner: str | None = None
     chosen: Candidate | None = None

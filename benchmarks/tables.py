@@ -21,6 +21,7 @@ MODEL_NAMES = {
     "ridge": "ridge baseline",
     "clock": "clock baseline",
 }
+_TEACHING = {"untaught": "dense, no teacher", "teacher": "teacher (lab only)"}
 
 
 def _show(value: float | None, digits: int, per: float = 1) -> str:
@@ -29,13 +30,24 @@ def _show(value: float | None, digits: int, per: float = 1) -> str:
 
 def accuracy(results: Results, networks: dict[str, Network]) -> Table:
     table = [["model", "test CCC", "95% interval", "shape", "weights"]]
-    for name, title in ({"int8": "int8 network"} | MODEL_NAMES).items():
+    for name, title in ({"int8": "int8 network"} | MODEL_NAMES | _TEACHING).items():
         if found := results.accuracy.get(name):
             interval = "{:.3f} to {:.3f}".format(*found.interval) if found.interval else "-"
             network = networks.get(name)
             size = [network.shape, f"{network.weights:,}"] if network else ["-", "-"]
             table.append([title, f"{found.ccc:.3f}", interval, *size])
     return table
+
+
+def teaching(results: Results) -> list[str]:
+    """What came of a teacher, if there was one."""
+    taught = ", ".join(f"{name} (alpha {a:g})" for name, a in results.alphas.items() if a)
+    untaught = ", ".join(name for name, alpha in results.alphas.items() if not alpha)
+    sentences = [f"A teacher with the privileged columns taught {taught}."] * bool(taught)
+    sentences += [f"The model of {untaught} learnt from the labels alone (alpha 0)."] * bool(
+        untaught
+    )
+    return [" ".join([*sentences, "The bundle reads no privileged column."])] * bool(sentences)
 
 
 def _measure(rows: Sequence[Row]) -> str:

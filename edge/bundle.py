@@ -8,7 +8,7 @@ import os
 import zlib
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from .errors import InputError
@@ -18,6 +18,7 @@ FORMAT = 1
 MANIFEST = "manifest.json"
 NETWORK = "network.npz"
 CHECK = "check.npz"
+ABOUT = "README.txt"  # of a model that reads pixels
 NAME = "affect"  # the prefix of the C functions, unless --name gives another
 PRECISIONS = ("float32", "int8")
 NO_C = (
@@ -128,7 +129,7 @@ class Bundle:
             intact = content["format"] == FORMAT and content["checksum"] == manifest.checksum()
         except InputError:
             raise
-        except (AttributeError, KeyError, TypeError, ValueError):
+        except (AttributeError, KeyError, RecursionError, TypeError, ValueError):
             intact = False
         if not intact:
             raise _damaged(folder / MANIFEST, "is damaged")
@@ -147,6 +148,8 @@ def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
 def read_verified(folder: Path, name: str, expected: str) -> bytes:
     """The content of a file inside `folder`, if it still has the hash it was written with."""
     path = folder / name
+    if PureWindowsPath(name).anchor or ".." in PureWindowsPath(name).parts:
+        raise _damaged(path, f"lies outside {folder}")
     if not path.is_file():
         raise _damaged(path, "is missing")
     if not path.resolve().is_relative_to(folder.resolve()):

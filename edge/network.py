@@ -20,6 +20,7 @@ Activation = Literal["linear", "relu", "unit", "sigmoid"]  # "unit" clips to 0..
 # products fit in int16, so no instruction set's multiply can saturate.
 LEVELS = 127
 BLOCK = (16, 4)  # outputs x inputs: the weights that one int8 dot-product instruction can take
+_IMAGES = 16  # windows of pixels at a time: each takes megabytes as real numbers
 
 
 def _product(x: Floats, weight: Floats, blas: bool) -> Floats:
@@ -333,6 +334,9 @@ class Network:
 
         With `blas` off the work stays on the calling thread.
         """
+        if self.pixels and len(windows) > _IMAGES:
+            parts = (windows[start : start + _IMAGES] for start in range(0, len(windows), _IMAGES))
+            return np.concatenate([self(part, dtype, blas) for part in parts])
         x: Floats = np.asarray(windows, dtype).reshape(-1, self.window_ticks * self.features)
         for layer in self.layers:
             x = layer(x, blas) if isinstance(layer, Dense) else layer(x)

@@ -12,7 +12,7 @@ import numpy as np
 from ..edge import Bundle, InputError, Manifest, Network, backends
 from ..edge.arrays import Floats, pack
 from ..edge.backends.native import library_file
-from ..edge.bundle import CHECK, NETWORK, NO_C, PRECISIONS, at_precision
+from ..edge.bundle import ABOUT, CHECK, NETWORK, NO_C, PRECISIONS, at_precision
 from ..edge.network import Scale
 from ..edge.samples import Samples
 from ..edge.screen import ages
@@ -74,7 +74,7 @@ def make_bundle(
         return manifest
 
     if network.pixels:
-        return Bundle(with_default("int8" in models), files | {"README.txt": _about(manifest)})
+        return Bundle(with_default("int8" in models), files | {ABOUT: _about(manifest)})
     arranged = {precision: c.arrange(model, calibration) for precision, model in models.items()}
     cycles = {precision: c.cycles(*found) for precision, found in arranged.items()}
     manifest = with_default(cycles["float32"] - cycles.get("int8", np.inf) > _WORTHWHILE_CYCLES)

@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 Command = Callable[[argparse.Namespace, dict[str, Any]], None]
 _GROUPS = {
     "log": "reading logs",
+    "video": "reading videos",
     "train": "training",
     "states": "detecting states (--task states)",
     "prune": "pruning",
@@ -199,11 +200,11 @@ def _add_bench_options(parser: argparse.ArgumentParser) -> None:
 _COMMANDS: dict[str, tuple[Command, tuple[str, ...], str]] = {
     "demo": (_demo, (), ""),
     "annotate": (_annotate, (), "VIDEO"),
-    "build": (_build, ("logs", "log", "train", "states", "prune", "export"), ""),
-    "train": (_train, ("logs", "log", "train", "states"), ""),
+    "build": (_build, ("logs", "log", "video", "train", "states", "prune", "export"), ""),
+    "train": (_train, ("logs", "log", "video", "train", "states"), ""),
     "prune": (_prune, ("logs", "log", "prune"), "RUN|MODEL.onnx"),
     "export": (_export, ("export",), "RUN"),
-    "predict": (_predict, ("logs", "log"), "BUNDLE"),
+    "predict": (_predict, ("logs", "log", "video"), "BUNDLE"),
     "bench": (_bench, (), "RUN|BUNDLE"),
     "sweep": (_sweep, ("logs",), ""),
     "inspect": (_inspect, ("logs", "log"), ""),

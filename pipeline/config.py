@@ -12,8 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from ..edge import InputError
+from ..edge.bundle import NO_C
+from ..edge.screen import FRAMES
 from ..train import datasets, defaults
 from ..train.columns import TIME_UNITS, LogOptions
+from ..train.privileged import PIXEL_UNITS
 from ..train.states import options as detecting
 
 Parse = Callable[[Any], Any]  # raises ValueError, saying what it wants
@@ -116,7 +119,7 @@ class Config:
         "train", _choice("default", "paper"), "NAME", "default or paper", "default"
     )
     hidden: tuple[int, ...] = _option(
-        "train", _list(_UNITS), "N,...", "units in each hidden layer", defaults.HIDDEN
+        "train", _list(_UNITS), "N,...", "units in each hidden layer [256; after convolutions, 96]"
     )
     window: float = _option(
         "train", _number(0.25, 600), "SECONDS", "what a prediction sees [3; for states, 20]"
@@ -131,15 +134,15 @@ class Config:
     alpha: float | None = _option(
         "train", _number(0, 1), "SHARE", "the teacher's part in the loss; else chosen for you"
     )
-    video: str | None = _option("train", str, "DIR", "learn from the sessions' recordings")
+    video: str | None = _option("video", str, "DIR", "the sessions' recordings, for a model of pixels")
     frames_per_window: int = _option(
-        "train", _number(1, 16, int), "N", "of video that a prediction sees", 4
+        "train", _number(1, 16, int), "N", "of video that a prediction sees", FRAMES
     )
     video_offset: float = _option(
-        "train", _number(-3600, 3600), "SECONDS", "how long before its log each video starts", 0.0
+        "video", _number(-3600, 3600), "SECONDS", "how long before its log each video starts", 0.0
     )
     video_slack: float | None = _option(
-        "train", _number(0, 3600), "SECONDS", "how far a video's length may be from its log's"
+        "video", _number(0, 3600), "SECONDS", "how far a video's length may be from its log's"
     )
 
     states: tuple[str, ...] = _option("states", _list(str), "NAME,...", "detect only these", ())
@@ -202,6 +205,8 @@ class Config:
         if self.window is None:
             usual = detecting.WINDOW_SECONDS if self.task == "states" else defaults.WINDOW_SECONDS
             object.__setattr__(self, "window", usual)
+        if self.hidden is None:
+            object.__setattr__(self, "hidden", (PIXEL_UNITS,) if self.video else defaults.HIDDEN)
         if not 1 <= len(self.hidden) <= defaults.MAX_LAYERS:
             raise InputError(
                 f"--hidden takes from 1 to {defaults.MAX_LAYERS} widths, such as 64,32"
@@ -216,6 +221,20 @@ class Config:
             if getattr(self, name) != getattr(Config, name):
                 other = "trace" if self.task == "states" else "states"
                 raise InputError(f"{flag(name)} is for --task {other}; drop it, or change --task")
+        self.check_teaching()
+
+    def check_teaching(self) -> None:
+        for name in () if self.video else ("frames_per_window", "video_offset", "video_slack"):
+            if getattr(self, name) != getattr(Config, name):
+                raise InputError(f"{flag(name)} is for a model of pixels; drop it, or give --video")
+        if self.alpha is not None and not (self.privileged or self.video):
+            raise InputError("--alpha weighs a teacher; drop it, or give --privileged or --video")
+        if self.video and self.task == "states":
+            raise InputError("--video learns a trace, and not states; drop one of the two")
+        if self.video and self.modality:
+            raise InputError("a model of pixels reads no column, so --modality does nothing")
+        if self.video and self.platform:
+            raise InputError(f"{NO_C}; drop --platform")
 
     @property
     def search(self) -> detecting.Search:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ..benchmarks import tables
 from ..edge import Bundle
+from ..edge.bundle import ABOUT
 from ..edge.errors import require
 from .config import Config
 from .run import Run
@@ -14,7 +15,7 @@ from .tasks import task
 def run_summary(run: Run, out: str | os.PathLike[str]) -> str:
     results = run.results
     parts = [tables.SIMULATED] if results.simulated else []
-    parts += task(run.config).summary(run)
+    parts += task(run.config).summary(run) + tables.teaching(results)
     if results.rows:
         parts.append(tables.as_text(tables.speed(results.rows)))
     if not run.bundle:
@@ -26,13 +27,16 @@ def run_summary(run: Run, out: str | os.PathLike[str]) -> str:
     features = run.manifest.framing.features
     frame = ", ".join([*(f"{name!r}: ..." for name in features[:2]), *["..."][: len(features) - 2]])
     found = "probabilities" if run.manifest.task == "states" else "score"
+    given, about = "values", f"a dict with the names in model.features: {{{frame}}}"
+    if run.manifest.screen:
+        given, about = "screen", "the screen at any size, as uint8 [height, width, RGB]"
     parts += [
         f"{results.weights_removed:.1%} of the weights are removed. "
         f"The report is {Path(out) / 'report.html'}. In your game:",
         "    from affectedge.edge import Predictor\n\n"
         f"    model = Predictor.load({(Path(out) / 'bundle').as_posix()!r})\n"
-        f"    # Each frame, pass a dict with the names in model.features: {{{frame}}}\n"
-        f"    {found} = model.push(values, seconds)  # None until the first window is full",
+        f"    # Each frame, pass {about}\n"
+        f"    {found} = model.push({given}, seconds)  # None until the first window is full",
     ]
     return "\n\n".join(parts)
 
@@ -45,12 +49,16 @@ def bundle_summary(path: Path) -> str:
         [repr(name), "sum" if name in framing.events else "mean", f"{median:.6g}"]
         for name, median in zip(framing.features, framing.medians, strict=True)
     ]
+    runs = f"The native backend runs {bundle.manifest.native_precision} unless told otherwise."
+    reads = tables.as_text([["feature", "over a tick", "median"], *features])
+    if bundle.manifest.screen:
+        runs = f"Its runtimes use {bundle.manifest.native_precision} unless told otherwise."
+        reads = bundle.read(ABOUT).decode().strip()
     parts = [
         *([tables.SIMULATED] if bundle.manifest.simulated else []),
         f"Predicts {', '.join(map(repr, bundle.manifest.outputs))} from {framing.window_ticks} "
-        f"tick(s) of {framing.tick_seconds:g} s. Every file matches its hash.\n"
-        f"The native backend runs {bundle.manifest.native_precision} unless told otherwise.",
-        tables.as_text([["feature", "over a tick", "median"], *features]),
+        f"tick(s) of {framing.tick_seconds:g} s. Every file matches its hash.\n{runs}",
+        reads,
         tables.as_text([["file", "bytes"], *files]),
     ]
     return "\n\n".join(parts)

@@ -5,21 +5,24 @@ from __future__ import annotations
 import csv
 import logging
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, TextIO
 
 import numpy as np
 
 from ..benchmarks.tables import as_cell
 from ..edge import InputError, Predictor
-from ..edge.arrays import Floats
+from ..edge.arrays import Floats, Ints
 from ..edge.errors import require
-from ..edge.framing import frame_session
+from ..edge.framing import Windows, frame_session
 from ..train import datasets
 from .config import Config
 
 log = logging.getLogger(__name__)
+
+Framed = tuple[tuple[str, str], Windows, Ints]  # player and session; windows; the tick of each
+_LONGEST_VIDEO = 24 * 3600.0  # seconds
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,35 +38,67 @@ class Trace:
 def predict(
     model: Predictor, logs: Sequence[str | os.PathLike[str]], **options: Any
 ) -> list[Trace]:
-    """Predict every full window of `logs`. They are read as `build` did, but for `options`."""
-    require("logs")
-    from ..train.logs import read_log
+    """Predict every full window of `logs`. They are read as `build` did, but for `options`.
 
+    A model of pixels takes videos in place of logs, or logs with the option `video`.
+    """
+    require("logs")
     framing = model.manifest.framing
     config = Config(logs=logs, **{**model.manifest.log_options, **options})  # type: ignore[arg-type]
     if set(config.events) != set(model.manifest.log_options["events"]):
         raise InputError("a model's events are fixed when it is built; drop --events")
-    groups: dict[str, list[str]] = {}
+    traces, short = [], 0
+    for ids, windows, numbers in (_filmed if model.manifest.screen else _logged)(model, config):
+        if len(windows):
+            scores = np.concatenate([model.predict(batch) for batch in windows.batches()])
+            traces.append(Trace(*ids, numbers * framing.tick_seconds, scores))
+        short += not len(windows)
+    if short:
+        seconds = framing.window_ticks * framing.tick_seconds
+        if not traces:
+            raise InputError(f"no session fills a window of {seconds:g} s; check --time and --rate")
+        log.warning("%d session(s) never fill a window of %g s, and have no rows", short, seconds)
+    return traces
+
+
+def _logged(model: Predictor, config: Config) -> Iterator[Framed]:
+    from ..train.logs import read_log
+
+    if config.video:
+        raise InputError("this model reads columns and not pixels; drop --video")
+    framing, groups = model.manifest.framing, dict[str, list[str]]()
     for modality, name in zip(framing.modalities, framing.features, strict=False):
         groups.setdefault(modality, []).append(name)
     with datasets.locate(config.logs) as paths:
         source = read_log(
             paths, config.log_options, framing.features, False, modalities=list(groups.values())
         )
-    traces = []
     for session in source.sessions:
-        windows, numbers = frame_session(framing, session.times, session.rows)
-        if len(windows):
-            scores = np.concatenate([model.predict(batch) for batch in windows.batches()])
-            traces.append(
-                Trace(session.player, session.name, numbers * framing.tick_seconds, scores)
-            )
-    if short := len(source.sessions) - len(traces):
-        seconds = framing.window_ticks * framing.tick_seconds
-        if not traces:
-            raise InputError(f"no session fills a window of {seconds:g} s; check --time and --rate")
-        log.warning("%d session(s) never fill a window of %g s, and have no rows", short, seconds)
-    return traces
+        yield (session.player, session.name), *frame_session(framing, session.times, session.rows)
+
+
+def _filmed(model: Predictor, config: Config) -> Iterator[Framed]:
+    require("video")
+    from ..train.logs import read_log
+    from ..train.privileged import footage, videos
+    from . import reading
+
+    if (options := reading.videos(config)) and config.logs:
+        # No column is needed, so options that name the lab's columns need match nothing.
+        roles = replace(config.log_options, events=(), keep=())
+        with datasets.locate(config.logs) as paths:
+            sessions = read_log(paths, roles, need_label=False, need_features=False).sessions
+        ids = [(session.player, session.name) for session in sessions]
+        films = videos.recordings(sessions, options)
+    else:
+        files = videos.named([config.video] if config.video else config.logs)
+        ids = [(file.stem, "") for file in files]
+        with footage.decoding():
+            films = [footage.decode(file, config.video_offset, _LONGEST_VIDEO) for file in files]
+    length, frames = model.window_ticks, model.manifest.screen[0]
+    for its, film in zip(ids, films, strict=True):
+        ends = np.arange(length - 1, film.ticks)
+        yield its, footage.Footage([film]).clips(ends, length, frames), ends + film.first
 
 
 def write_csv(traces: Sequence[Trace], outputs: Sequence[str], file: TextIO) -> None:

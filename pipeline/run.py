@@ -15,6 +15,7 @@ from .config import Config
 from .folder import RESULTS, TOOL
 
 HOLDOUT = "holdout.npz"
+_KEPT_CLIPS = 256  # of each; a window of pixels is 170 kB
 _SAMPLES = ("calibration", "validation", "holdout")
 
 
@@ -34,9 +35,14 @@ class Run:
     def shipped(self) -> Network:
         return self.networks.get("pruned", self.networks["dense"])
 
+    def stored(self, name: str) -> bytes:
+        """The file of "calibration", "validation" or "holdout"."""
+        samples: Samples = getattr(self, name)
+        return (samples.at_most(_KEPT_CLIPS) if self.manifest.screen else samples).to_bytes()
+
     def contents(self) -> dict[str, bytes]:
         files = {"config.toml": self.config.to_toml()}
-        files |= {f"{name}.npz": getattr(self, name).to_bytes() for name in _SAMPLES}
+        files |= {f"{name}.npz": self.stored(name) for name in _SAMPLES}
         files |= {f"{name}.npz": network.to_bytes() for name, network in self.networks.items()}
         if self.bundle:
             files |= {f"bundle/{name}": data for name, data in self.bundle.contents().items()}

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import logging
-from dataclasses import asdict, replace
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from ..benchmarks.results import Results
 from ..edge import Manifest, Network
 from ..edge.samples import Samples
 from ..train import datasets, defaults
+from ..train.privileged import lab
+from ..train.sessions import Log
 from ..train.states.data import Observed, prepare
 from ..train.states.features import bank
 from ..train.states.lessons import Lessons
@@ -22,18 +25,29 @@ from .run import Run
 log = logging.getLogger(__name__)
 
 
-def read(config: Config) -> Observed:
+@dataclass(frozen=True)
+class Read:
+    seen: Observed  # what a game has
+    whole: Observed | None = None  # with the privileged columns, if there are any
+
+    def fingerprint(self) -> str:
+        return self.seen.fingerprint() + (self.whole.fingerprint() if self.whole else "")
+
+
+def read(config: Config) -> Read:
     search, source = config.search, reading.read_source(config)
-    data = prepare(
-        source,
-        config.seed,
-        config.events,
-        config.window,
-        config.modality,
-        config.states,
-        config.folds,
-        by_row=bool(config.observer),
-    )
+
+    def prepared(part: Log, modality: Sequence[str]) -> Observed:
+        shared = config.seed, config.events, config.window, modality, config.states, config.folds
+        return prepare(part, *shared, by_row=bool(config.observer))
+
+    if privileged := lab.privileged_names(source.features, config.privileged):
+        public, everything = lab.separate(source, privileged)
+        data = prepared(public, lab.public_modalities(config.modality, source, privileged))
+        with lab.unannounced():
+            whole = prepared(everything, ())
+    else:
+        data, whole = prepared(source, config.modality), None
     statistics = len(bank(data.framing, config.joints).statistics)
     reading.check_size(config, min(statistics, 64 * search.select), len(data.states))
     counts = f"{len(data.development.names)}/{len(data.test.names)}"
@@ -43,14 +57,26 @@ def read(config: Config) -> Observed:
         log.info("  %s", state_tables.agreement(data.agreement))
     for name, why in data.passed_over.items():
         log.warning("left out the state %r: %s", name, why)
-    return data
+    return Read(data, whole)
 
 
-def train(config: Config, data: Observed) -> Run:
+def train(config: Config, data: Read) -> Run:
+    return _train(config, data.seen, data.whole, data.fingerprint())
+
+
+def _train(config: Config, data: Observed, whole: Observed | None, fingerprint: str) -> Run:
+    from ..train.privileged.states import teach
     from ..train.states import device, study  # these import torch, which takes seconds
 
     whole_session = config.statistics == "session"
     detectors = study.study(data, config.search, config.seed, config.joints, whole_session)
+    detection, alphas = study.tested(data, detectors), dict[str, float]()
+    if whole:
+        log.info("teaching the winners")
+        settings = config.select, config.seed, config.alpha, config.joints
+        detectors, alphas = teach(detectors, data, whole, *settings)
+        if any(alphas.values()):
+            detection["taught winner"] = study.tested(data, detectors)["winner"]
 
     log.info("distilling the winners into one network")
     drawn = Lessons.draw(data, config.seed)
@@ -63,9 +89,10 @@ def train(config: Config, data: Observed) -> Run:
         credits=datasets.credits(config.logs),
         players={"development": list(data.development.names), "test": list(data.test.names)},
         left_out=data.left_out,
-        fingerprint=data.fingerprint(),
+        fingerprint=fingerprint,
         study=detectors.study,
-        detection=study.tested(data, detectors),
+        detection=detection,
+        alphas=alphas,
     )
     options = asdict(config.log_options)
     manifest = Manifest(
@@ -80,9 +107,9 @@ def train(config: Config, data: Observed) -> Run:
     return replace(run, results=scored(run, "dense", dense))
 
 
-def lessons(run: Run, data: Observed) -> tuple[Samples, Samples]:
+def lessons(run: Run, data: Read) -> tuple[Samples, Samples]:
     """In both, sensors sometimes drop out, so that pruning keeps what the network does then."""
-    return Lessons.draw(data, run.config.seed).seen, run.validation
+    return Lessons.draw(data.seen, run.config.seed).seen, run.validation
 
 
 def scored(run: Run, name: str, network: Network) -> Results:

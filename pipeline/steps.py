@@ -44,6 +44,8 @@ def prune(run: Run, data: Any, cut: Callable[[float], Network] | None = None) ->
     log.info("pruning %s with %s", dense.shape, config.pruner)
     variance = Variance(config.variance_weight, config.score_form)
     repairing, validation = task(config).lessons(run, data)
+    if run.manifest.screen:  # a saved run has only some of these windows
+        run = replace(run, validation=validation, holdout=data.student.test)
     cut = cut or pruners.Pruning(dense, repairing, validation, config.seed).prepare(
         config.pruner, variance
     )
@@ -77,7 +79,10 @@ def prune(run: Run, data: Any, cut: Callable[[float], Network] | None = None) ->
 
 
 def export(run: Run) -> Run:
-    log.info("exporting ONNX, TFLite and C, and running each against the reference")
+    formats, checked = (
+        ("ONNX and TFLite", 32) if run.manifest.screen else ("ONNX, TFLite and C", 256)
+    )
+    log.info("exporting %s, and running each against the reference", formats)
     bundle = make_bundle(
         run.shipped,
         run.manifest,
@@ -86,7 +91,7 @@ def export(run: Run) -> Run:
         name=run.config.name,
         platforms=run.config.platform,
     )
-    parity = verify(bundle, run.shipped, run.holdout.at_most(256).windows[:])
+    parity = verify(bundle, run.shipped, run.holdout.at_most(checked).windows[:])
     int8 = Network.from_bytes(bundle.read(at_precision(NETWORK, "int8")))
     results = task(run.config).scored(run, "int8", int8)
     results = replace(results, parity=parity, rows=[], dense_rows=[])
@@ -98,7 +103,7 @@ def measure(run: Run) -> Run:
 
     def rows(bundle: Bundle, frames: int) -> list[Row]:
         with tempfile.TemporaryDirectory() as scratch:
-            write_files(Path(scratch), {**bundle.contents(), HOLDOUT: run.holdout.to_bytes()})
+            write_files(Path(scratch), {**bundle.contents(), HOLDOUT: run.stored("holdout")})
             found = host.measure(Request(Path(scratch), Path(scratch) / HOLDOUT, frames))
         for row in found:
             if row.error:

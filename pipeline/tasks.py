@@ -30,6 +30,8 @@ class Task(Protocol):
 
 
 def task(config: Config) -> Task:
-    from . import states, traces
+    from . import states, taught, traces
 
-    return states if config.task == "states" else traces
+    if config.task == "states":
+        return states
+    return taught if config.privileged or config.video else traces

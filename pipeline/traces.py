@@ -3,6 +3,9 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from functools import partial
+
+import numpy as np
 
 from ..benchmarks import tables
 from ..benchmarks.results import Accuracy, Results
@@ -10,6 +13,7 @@ from ..edge import Manifest, Network
 from ..edge.samples import Samples
 from ..train import baselines, datasets, defaults
 from ..train.data import Data, prepare
+from ..train.sessions import Log
 from ..train.states.options import modalities
 from . import reading
 from .config import Config
@@ -21,9 +25,14 @@ log = logging.getLogger(__name__)
 def read(config: Config) -> Data:
     source = reading.read_source(config)
     data = prepare(source, config.seed, config.events, config.window, config.label_delay)
+    return checked(config, source, data, config.modality)
+
+
+def checked(config: Config, source: Log, data: Data, modality: Sequence[str]) -> Data:
+    """With its modalities, once it has been announced and found to be within the limits."""
     framing = data.framing
-    if config.modality:
-        framing = replace(framing, modalities=modalities(framing.features, config.modality))
+    if modality:
+        framing = replace(framing, modalities=modalities(framing.features, modality))
     reading.check_size(config, framing.window_ticks * len(framing.features))
     counts = "/".join(str(len(part.names)) for part in data.parts.values())
     players = f"{counts} {'simulated ' * data.simulated}players to train, validate and test"
@@ -31,8 +40,9 @@ def read(config: Config) -> Data:
     return replace(data, framing=framing)
 
 
-def _accuracy(network: Network, validation: Samples, test: Samples) -> Accuracy:
-    return Accuracy.of(lambda samples: samples.through(network), validation, test)
+def accuracy_of(network: Network, validation: Samples, test: Samples) -> Accuracy:
+    model = partial(network, dtype=np.float32 if network.pixels else np.float64)
+    return Accuracy.of(lambda samples: samples.through(model), validation, test)
 
 
 def train(config: Config, data: Data) -> Run:
@@ -50,7 +60,7 @@ def run_of(
         name: Accuracy.of(baselines.BASELINES[name](data), data.validation, data.test)
         for name in beside
     }
-    accuracy["dense"] = _accuracy(dense, data.validation, data.test)
+    accuracy["dense"] = accuracy_of(dense, data.validation, data.test)
     results = Results(
         simulated=data.simulated,
         credits=datasets.credits(config.logs),
@@ -80,7 +90,7 @@ def lessons(run: Run, data: Data) -> tuple[Samples, Samples]:
 
 
 def scored(run: Run, name: str, network: Network) -> Results:
-    found = _accuracy(network, run.validation, run.holdout)
+    found = accuracy_of(network, run.validation, run.holdout)
     return replace(run.results, accuracy={**run.results.accuracy, name: found})
 
 

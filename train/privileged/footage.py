@@ -12,17 +12,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 import av
 import numpy as np
 import platformdirs
 
 from ...edge import InputError
-from ...edge.arrays import Ints
+from ...edge.arrays import Floats, Ints
 from ...edge.framing import BASE_TICK_SECONDS as TICK
 from ...edge.framing import tick_number
-from ...edge.screen import SIZE, Bytes, scale
+from ...edge.screen import SIZE, Bytes, Clips, scale
 
 FRAME = (3, *SIZE)
 _FRAME_BYTES = math.prod(FRAME)
@@ -36,7 +36,7 @@ class TooLong(InputError):
     """Decoding stopped, because the video went on past where it was expected to end."""
 
     def __init__(self, video: Path, seconds: float) -> None:
-        super().__init__(f"{video} lasts at least {seconds:.0f} s")
+        super().__init__(f"{video} lasts over {seconds:.0f} s, which is too long; split it")
         self.seconds = seconds
 
 
@@ -174,6 +174,9 @@ class Footage:
     def __init__(self, recordings: Sequence[Recording]) -> None:
         self._files = [recording.file for recording in recordings]
         self.starts = np.cumsum([0, *(recording.ticks for recording in recordings)])
+
+    def clips(self, ends: Ints, window_ticks: int, frames: int) -> Clips:
+        return Clips(cast(Floats, self), ends, window_ticks, frames)
 
     def take(self, rows: Ints, axis: int = 0) -> Bytes:
         frames = np.empty((rows.size, *FRAME), np.uint8)

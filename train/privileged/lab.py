@@ -6,15 +6,17 @@ import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import filterfalse
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ...edge import Framing, InputError
 from ...edge.arrays import Ints
+from ...edge.bundle import sha256
 from ...edge.framing import BASE_TICK_SECONDS
 from ...edge.samples import Samples
-from ...edge.screen import FRAMES, Clips
+from ...edge.screen import FRAMES
 from .. import columns
 from ..data import Data, framed, labelled, split_players
 from ..sessions import Log, Session
@@ -33,6 +35,18 @@ def privileged_names(features: Sequence[str], patterns: Sequence[str]) -> tuple[
                 f"--privileged {pattern!r} matches no feature (they are {some}); check its spelling"
             )
     return tuple(name for name in features if columns.matches(name, patterns))
+
+
+def public_modalities(given: Sequence[str], source: Log, privileged: Sequence[str]) -> list[str]:
+    """`--modality`, without the patterns that name only privileged columns."""
+
+    def is_private(pattern: str) -> bool:
+        named = {name for name in source.features if columns.matches(name, [pattern])}
+        return bool(named) and named <= set(privileged)
+
+    groups = (text.partition("=") for text in given)
+    kept = {name: list(filterfalse(is_private, globs.split(","))) for name, _, globs in groups}
+    return [f"{name}={','.join(globs)}" for name, globs in kept.items() if globs]
 
 
 def separate(source: Log, privileged: Sequence[str]) -> tuple[Log, Log]:
@@ -72,6 +86,9 @@ class Views:
     teacher: Data  # every column that the teacher may see
     privileged: tuple[str, ...]
     sessions: Sequence[Sequence[Session]]  # of each part
+
+    def fingerprint(self) -> str:
+        return sha256((self.student.fingerprint() + self.teacher.fingerprint()).encode())
 
     @property
     def privileged_only(self) -> Data:
@@ -179,7 +196,7 @@ class Lab:
             first, count = np.array([(f.first, f.ticks) for f in films])[samples.sessions].T
             ticks = np.round(samples.seconds / BASE_TICK_SECONDS).astype(np.int64) + ratio - 1
             footage, ends = Footage(films), ticks - first
-            clips = Clips(footage, ends + footage.starts[samples.sessions], length, self.frames)  # type: ignore[arg-type]
+            clips = footage.clips(ends + footage.starts[samples.sessions], length, self.frames)
             filmed.append(replace(samples, windows=clips, seconds=ticks * BASE_TICK_SECONDS))
             covered.append(np.flatnonzero((ends >= length - 1) & (ends < count)))
             if len(covered[-1]) < 2:

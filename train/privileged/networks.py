@@ -19,8 +19,9 @@ from ..convolution import BATCH, ConvStack, levels, papers_network
 from ..data import Data
 from ..fit import AdamW, Stack, he_layers, with_output
 from ..scaling import front
+from . import PIXEL_UNITS
 from .lab import Views
-from .protocol import MAX_EPOCHS, PATIENCE, PIXEL_UNITS
+from .protocol import MAX_EPOCHS, PATIENCE
 
 RATE = 1e-3
 DROPOUT = 0.1

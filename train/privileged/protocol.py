@@ -21,7 +21,6 @@ FOLDS = 5
 REPEATS = 3
 PATIENCE = 15  # epochs
 MAX_EPOCHS = 200
-PIXEL_UNITS = 96  # in the dense layer after the convolutions
 
 
 def fold_players(players: Sequence[str], repeat: int, fold: int) -> list[set[str]]:

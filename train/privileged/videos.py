@@ -53,17 +53,40 @@ def _names(video: Path, game: str | None) -> Iterator[tuple[str, ...]]:
             yield "again", stem[:a], stem[b + 1 :]
 
 
+def _within(folder: Path) -> list[Path]:
+    return [
+        video
+        for video in sorted(folder.rglob("*"))
+        if video.suffix.lower() in SUFFIXES
+        and video.is_file()
+        and not any(part.startswith(".") for part in video.relative_to(folder).parts)
+    ]
+
+
+def named(paths: Sequence[str]) -> list[Path]:
+    """The videos that these files and folders are, or hold."""
+    found = []
+    for path in map(Path, paths or [os.devnull]):
+        is_video = path.is_file() and path.suffix.lower() in SUFFIXES
+        if not (own := [path] if is_video else _within(path)):
+            where = f"at {path}" if paths else "named"
+            raise InputError(
+                f"this model reads pixels, and there is no video {where}; "
+                "name WebM or MP4 files, or logs with --video DIR"
+            )
+        found += own
+    return list(dict.fromkeys(found))
+
+
 def pair(sessions: Sequence[Session], options: VideoOptions) -> list[tuple[Path, bool]]:
     """Each session's video, and whether it is named as AGAIN's are."""
     folder = options.folder
     if not folder.is_dir():
         raise InputError(f"--video takes a folder of recordings, and {folder} is not one")
     by_name = defaultdict(list)
-    for video in sorted(folder.rglob("*")):
-        hidden = any(part.startswith(".") for part in video.relative_to(folder).parts)
-        if video.suffix.lower() in SUFFIXES and video.is_file() and not hidden:
-            for name in _names(video, options.game):
-                by_name[name].append(video)
+    for video in _within(folder):
+        for name in _names(video, options.game):
+            by_name[name].append(video)
 
     players, names = Counter(s.player for s in sessions), Counter(s.name for s in sessions)
     pairs, missing, owners = [], [], dict[Path, Session]()

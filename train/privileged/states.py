@@ -1,0 +1,140 @@
+"""Teaches the detectors of states. Observations are few, but a teacher can label every window."""
+
+from __future__ import annotations
+
+import logging
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.linear_model import LogisticRegression, OrthogonalMatchingPursuit
+
+from ...edge.arrays import Bools, Floats, Ints
+from ...edge.samples import Samples
+from ..fit import one_thread
+from ..states.classifiers import Calibration, Model
+from ..states.data import Observed
+from ..states.features import Scaling, bank
+from ..states.folds import pairs
+from ..states.scores import best_threshold, cross_validated
+from ..states.search import Detector
+from ..states.study import Detectors
+from .choice import ALPHAS, best_alpha
+from .lab import same_moments
+
+log = logging.getLogger(__name__)
+
+_VALUES = 2**24  # in a table of unlabelled windows
+_WINDOWS = 8192
+
+
+def _teacher(x: Floats, present: Bools, seed: int) -> Model:
+    """Logistic regression and randomised trees, averaged in log-odds."""
+    if not 0 < present.mean() < 1:
+        return lambda rows: np.zeros(len(rows))
+    line = LogisticRegression(C=0.1, max_iter=500).fit(x, present)
+    forest = ExtraTreesClassifier(40, min_samples_leaf=0.01, random_state=seed).fit(x, present)
+    return lambda rows: np.mean(
+        [
+            line.decision_function(rows),
+            special.logit(forest.predict_proba(rows)[:, 1].clip(0.01, 0.99)),
+        ],
+        axis=0,
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _Pupil:
+    """The few statistics, of those that a game has, whose weighted sum best follows the teacher."""
+
+    columns: Ints
+    weights: Floats
+    bias: float
+
+    @classmethod
+    def fit(cls, x: Floats, log_odds: Floats, count: int) -> _Pupil:
+        spread = np.maximum(x.std(axis=0), 1e-3)
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # fewer sufficed
+            pursuit = OrthogonalMatchingPursuit(n_nonzero_coefs=min(count, x.shape[1]))
+            pursuit.fit(x / spread, log_odds)
+        used = np.flatnonzero(pursuit.coef_)
+        return cls(used, (pursuit.coef_ / spread)[used], float(pursuit.intercept_))
+
+    def __call__(self, x: Floats) -> Floats:
+        return x[:, self.columns] @ self.weights + self.bias
+
+
+def _table(data: Observed, joints: Sequence[str]) -> Callable[[Samples], Floats]:
+    features = bank(data.framing, joints).fitted(data.development.windows)
+    scaling = Scaling.fit(features(data.development.windows))
+    return lambda samples: scaling(features(samples.windows))
+
+
+def teach(
+    untaught: Detectors,
+    data: Observed,
+    whole: Observed,
+    select: int,
+    seed: int,
+    alpha: float | None = None,
+    joints: Sequence[str] = (),
+) -> tuple[Detectors, dict[str, float]]:
+    """Each state's winner, blended with a pupil of a teacher that sees `whole`; and their alphas.
+
+    Alpha is chosen on the development folds. A fold's teacher never sees that fold's players.
+    """
+    samples, everything = data.development, _table(whole, joints)
+    pool = data.unlabelled.at_most(min(_WINDOWS, _VALUES // len(bank(whole.framing).statistics)))
+    lab, lab_pool = (everything(same_moments(whole.unlabelled, of)) for of in (samples, pool))
+    wild, wild_pool = (untaught.scaling(untaught.features(of.windows)) for of in (samples, pool))
+
+    def pupil(present: Bools, seen: Ints) -> _Pupil:
+        theirs = np.isin(pool.players, samples.players[seen])
+        lesson = _teacher(lab[seen], present[seen], seed)(lab_pool[theirs])
+        return _Pupil.fit(wild_pool[theirs], lesson, select)
+
+    by_loss, states, alphas = list(untaught.by_loss), dict(untaught.study.states), {}
+    for index, name in enumerate(data.states):
+        present, learnt = samples.labels[:, index] > 0, np.empty(len(samples))
+        with one_thread():
+            for seen, unseen in pairs(data.folds):
+                learnt[unseen] = pupil(present, seen)(wild[unseen])
+            final = pupil(present, np.arange(len(samples)))
+
+        def area(
+            found: Floats, rows: Ints | slice = slice(None), present: Bools = present
+        ) -> float:
+            return cross_validated(found, present[rows], data.folds[rows])["auc"]
+
+        calibrated, own = Calibration.fit(learnt, present), untaught.out_of_fold[:, index]
+        tried = ALPHAS if alpha is None else (alpha,)
+        mixed = {share: (1 - share) * own + share * calibrated(learnt) for share in tried}
+        share = alphas[name] = best_alpha(mixed, area, samples.players) if alpha is None else alpha
+        areas = ", ".join(f"{area(found):.3f} at alpha {a:g}" for a, found in mixed.items())
+        log.info("  %s: cross-validated AUC %s; took %g", name, areas, share)
+        if share:
+            blend = _blend(by_loss[index][()], final, calibrated, share, mixed[share], present)
+            by_loss[index] = {**by_loss[index], (): blend}
+            threshold = best_threshold(special.expit(blend.calibration(mixed[share])), present)
+            read = [untaught.features.statistics[column].name for column in blend.columns]
+            states[name] = replace(states[name], threshold=threshold, features=read)
+    study = replace(untaught.study, states=states)
+    return replace(untaught, by_loss=tuple(by_loss), study=study), alphas
+
+
+def _blend(
+    winner: Detector,
+    pupil: _Pupil,
+    calibrated: Calibration,
+    alpha: float,
+    out_of_fold: Floats,
+    present: Bools,
+) -> Detector:
+    def model(x: Floats) -> Floats:
+        return (1 - alpha) * winner(x) + alpha * calibrated(pupil(x))
+
+    columns = tuple(dict.fromkeys([*winner.columns, *pupil.columns.tolist()]))
+    return Detector((model,), columns, Calibration.fit(out_of_fold, present))
