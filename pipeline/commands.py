@@ -141,7 +141,7 @@ def _add_option(group: Any, option: Field[Any], default: Any, several: bool) -> 
 
 def _add_sweep_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", metavar="DIR", required=True, help="where to write, or resume")
-    about = f"{' or '.join(grid.PROTOCOLS)}: a paper's experiment, but for the options given"
+    about = f"{' or '.join(grid.PROTOCOL_NAMES)}: a paper's experiment, but for the options given"
     parser.add_argument("--protocol", metavar="NAME", help=about)
     parser.add_argument("--seeds", metavar="N", help=f"how many, from --seed on [{grid.SEEDS}]")
     for name, about in (
@@ -155,12 +155,19 @@ def _add_sweep_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run on a Dask cluster")
     axes = parser.add_argument_group("the grid: give several with commas, or by repeating --hidden")
     shared = parser.add_argument_group("for every model")
+    teaching = parser.add_argument_group(
+        "for --protocol privileged, where --window and --alpha take several, and a seed is a repeat"
+    )
     for option in fields(Config):
         if option.name in grid.AXES:
             usual = grid.AXES[option.name]
             _add_option(axes, option, usual[0] if option.name == "hidden" else usual, several=True)
         elif option.name in grid.SHARED:
             _add_option(shared, option, option.default, several=option.default == ())
+        elif option.name in grid.TEACHING:
+            _add_option(teaching, option, option.default, several=option.default == ())
+    about = "a network may train for, if it has not stopped improving [200]"
+    teaching.add_argument("--max-epochs", metavar="N", help=about)
 
 
 def _add_annotate_options(parser: argparse.ArgumentParser) -> None:
@@ -256,7 +263,7 @@ def run(name: str, description: str, arguments: Sequence[str]) -> None:
         steps = ("prune",) if name == "prune" and Path(args.run).is_dir() else steps
         read = grid.read_options if name == "sweep" else partial(read_options, steps=steps)
         options = read(args.config)
-    for option in grid.NAMES if name == "sweep" else vars(Config()):
+    for option in (*grid.NAMES, *grid.TEACHING) if name == "sweep" else vars(Config()):
         if (value := getattr(args, option, None)) not in (None, []):
             patterns = isinstance(value, list) and option not in ("logs", "hidden", "scores")
             options[option] = ",".join(value) if patterns else value

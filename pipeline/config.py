@@ -6,7 +6,7 @@ import difflib
 import math
 import os
 import tomllib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
@@ -134,7 +134,9 @@ class Config:
     alpha: float | None = _option(
         "train", _number(0, 1), "SHARE", "the teacher's part in the loss; else chosen for you"
     )
-    video: str | None = _option("video", str, "DIR", "the sessions' recordings, for a model of pixels")
+    video: str | None = _option(
+        "video", str, "DIR", "the sessions' recordings, for a model of pixels"
+    )
     frames_per_window: int = _option(
         "train", _number(1, 16, int), "N", "of video that a prediction sees", FRAMES
     )
@@ -264,10 +266,14 @@ class Config:
         return replace(self, logs=tuple(map(str, logs)), video=video)
 
     def to_toml(self) -> bytes:
-        import tomli_w
+        return as_toml(asdict(self))
 
-        given = {flag(name)[2:]: value for name, value in asdict(self).items() if value is not None}
-        return tomli_w.dumps(given).encode()
+
+def as_toml(options: Mapping[str, Any]) -> bytes:
+    import tomli_w
+
+    given = {flag(name)[2:]: value for name, value in options.items() if value is not None}
+    return tomli_w.dumps(given).encode()
 
 
 def flag(name: str) -> str:

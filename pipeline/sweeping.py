@@ -16,7 +16,7 @@ from ..edge import InputError
 from ..edge.errors import require
 from ..train import datasets
 from .config import Config
-from .grid import PAPER_GAMES, Options
+from .grid import PAPER_GAMES, PRIVILEGED, Options
 
 if TYPE_CHECKING:
     from ..benchmarks.sweep.cells import Split
@@ -39,20 +39,29 @@ def sweep(
     """
     require("train")
     from ..benchmarks.sweep import running, store
+    from .experiment import Experiment
 
-    chosen, where = Options.of(logs=logs, **options), running.Where(jobs, scheduler)
+    kind = Experiment if _is_privileged(options.get("protocol")) else Options
+    chosen, where = kind.of(logs=logs, **options), running.Where(jobs, scheduler)
     store.check_folder(Path(out))
-    credits = datasets.credits(chosen.config.logs)
-    return running.run(_study(chosen), out, where, chosen.to_toml(), credits)
+    plan = chosen.plan() if isinstance(chosen, Experiment) else _study(chosen)
+    return running.run(plan, out, where, chosen.to_toml(), datasets.credits(chosen.config.logs))
+
+
+def _is_privileged(protocol: str | None) -> bool:
+    return str(protocol).lower() == PRIVILEGED
 
 
 def summary(found: Sweep, protocol: str | None, out: str) -> str:
-    from ..benchmarks.sweep import panel, report
+    from ..benchmarks.sweep import panel, privileged_report, report
 
     parts = [tables.SIMULATED] if found.simulated else []
-    parts += [
-        f"{p.title}: test CCC\n{tables.as_text(report.summary(p))}" for p in panel.panels(found)
-    ]
+    if _is_privileged(protocol):
+        parts += privileged_report.summary(found)
+    else:
+        parts += [
+            f"{p.title}: test CCC\n{tables.as_text(report.summary(p))}" for p in panel.panels(found)
+        ]
     return "\n\n".join([*parts, f"The report is {Path(out) / 'report.html'}."])
 
 

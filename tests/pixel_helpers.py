@@ -62,7 +62,7 @@ def write_study(folder, players=6, seconds=10, suffixes=(".webm", ".mp4")):
     for index in range(players):
         rng, player = np.random.default_rng(index), f"p{index}"
 
-        def arousal(t, phase=index, pace=1.1 + index / 10):
+        def arousal(t, phase=index, pace=0.5 + index / 30):
             return 0.5 + 0.5 * np.sin(pace * t + phase)
 
         def draw(t, arousal=arousal):

@@ -7,11 +7,11 @@ import shutil
 
 import numpy as np
 import pytest
+from pixel_helpers import decoded, write_study
 
 from affectedge.edge import Predictor
 from affectedge.pipeline import Config, bench, build, steps
 from helpers import assert_refused, read_rows, write_rows
-from pixel_helpers import decoded, write_study
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -67,13 +67,17 @@ def test_later_steps_need_no_videos(affectedge, built, tmp_path, monkeypatch):
     monkeypatch.setenv("AFFECTEDGE_CACHE", str(tmp_path / "empty"))
     assert affectedge("export", built, "--out", tmp_path / "again", "--no-bench").returncode == 0
     for name in ("model.onnx", "model.int8.tflite"):
-        assert (tmp_path / "again/bundle" / name).read_bytes() == (built / "bundle" / name).read_bytes()
+        assert (tmp_path / "again/bundle" / name).read_bytes() == (
+            built / "bundle" / name
+        ).read_bytes()
     assert not (tmp_path / "empty").exists()
 
 
 def test_a_slow_log_of_labels_alone_is_enough(log, tmp_path):
     names = ("player", "session", "time", "arousal")
-    labels = write_rows(tmp_path / "log.csv", [{n: r[n] for n in names} for r in read_rows(log)[::8]])
+    labels = write_rows(
+        tmp_path / "log.csv", [{n: r[n] for n in names} for r in read_rows(log)[::8]]
+    )
     student = steps.read(Config(logs=labels, video=log.parent, window=1, label_delay=0)).student
     assert (student.framing.tick_seconds, student.framing.window_ticks) == (0.25, 4)
     np.testing.assert_allclose(student.test.seconds, np.arange(8) + 0.75)

@@ -100,7 +100,8 @@ def test_test_players_never_reach_the_teacher_or_the_student(log, recipe):
 
     blind = replace(views, student=spoilt(views.student), teacher=spoilt(views.teacher))
     taught, again, untaught = (
-        teach(v, recipe, [8], 0, alpha).student for v, alpha in ((views, 0.5), (blind, 0.5), (views, 0))
+        teach(v, recipe, [8], 0, alpha).student
+        for v, alpha in ((views, 0.5), (blind, 0.5), (views, 0))
     )
     assert taught.to_bytes() == again.to_bytes() != untaught.to_bytes()
     validation = views.student.validation
@@ -131,7 +132,9 @@ def test_the_bundle_never_asks_for_a_privileged_value(affectedge, log, tmp_path)
     replayed = affectedge("predict", tmp_path / "run", write_rows(tmp_path / "wild.csv", wild))
     assert replayed.stdout == affectedge("predict", tmp_path / "run", log).stdout
     model = Predictor.load(tmp_path / "run")
-    pushed = [model.push({n: float(r[n]) for n in model.features}, float(r["time"])) for r in wild[:13]]
+    pushed = [
+        model.push({n: float(r[n]) for n in model.features}, float(r["time"])) for r in wild[:13]
+    ]
     first = next(csv.DictReader(io.StringIO(replayed.stdout)))
     assert pushed[-1] == pytest.approx(float(first["arousal"]), abs=1e-5)
     assert affectedge("prune", tmp_path / "run", "--sparsity", "0.5").returncode == 0

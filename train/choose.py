@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import functools
 import logging
 from collections.abc import Callable
@@ -92,11 +93,11 @@ def choose(
 
     fitting = list(tried)
     if budget.max_kb is not None and size(last) > budget.max_kb:
-        fitting = []
-        for candidate in tried:
-            if size(candidate) > budget.max_kb:
-                break
-            fitting.append(candidate)
+        # Sizing builds a bundle, so it is asked for as seldom as may be. Sizes mostly rise.
+        fitting = fitting[: bisect.bisect_right(fitting[:-1], budget.max_kb, key=size)]
+        fitting.sort(key=lambda candidate: candidate.ccc_drop)
+        while fitting and size(fitting[0]) > budget.max_kb:
+            del fitting[0]
         if not fitting:
             raise missed(f"--max-kb {budget.max_kb:g}", next(iter(tried)))
     best = min(fitting, key=lambda candidate: candidate.ccc_drop)
