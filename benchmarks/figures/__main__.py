@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from ..host import board
-from . import accuracy, arm, avx2, game, kernels, protocol, reading, routes, speed, startup
+from . import accuracy, arm, avx2, game, kernels, protocol, reading, routes, speed, startup, variance
 from .common import show
 
 PARTS = {
@@ -12,6 +12,7 @@ PARTS = {
     "paper": accuracy.paper_recipe,
     "deep": routes.deep,
     "protocol": protocol.paper_protocol,
+    "variance": variance.ablation,
     "build": startup.whole_build,
     "default": speed.default_build,
     "sparse": speed.sparse,
