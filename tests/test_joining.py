@@ -156,7 +156,11 @@ def test_a_crash_at_any_byte_costs_only_the_torn_row(read):
         log = read({"other.csv": played(), "torn.csv": content[:size]}, need_label=False)
         whole = max(0, content[:size].count(b"\n") - 1)
         found = [x for s in log.sessions if s.player != "a" for x in s.rows[:, 0]]
-        np.testing.assert_allclose(found, [12.55, 22.55, 32.55][:whole])
+        np.testing.assert_allclose(found[:whole], [12.55, 22.55, 32.55][:whole])
+        # A row with all its cells can't be told from a whole one that was saved with no line end.
+        cells = content[:size].rpartition(b"\n")[2].split(b",")
+        seems_whole = size > header and len(cells) == 4 and not cells[3].endswith((b"e", b"-"))
+        np.testing.assert_allclose(found[whole:], [float(cells[3] or NAN)] if seems_whole else [])
 
 
 @pytest.mark.parametrize("where", ["in the log", "in a table", "in a table each"])

@@ -32,6 +32,7 @@ log = logging.getLogger(__name__)
 _TITLE_ROWS = 50  # how far down the header may be
 _BLOCK_BYTES = 1 << 22
 _BATCH_ROWS = 1 << 14
+_CUT = re.compile(r"-|-?[\d.]+[eE][+-]?")  # what can only be the start of a number
 
 
 class NoRows(InputError):
@@ -66,9 +67,6 @@ class Source:
 
     def batches(self, columns: Sequence[int]) -> Iterator[pa.RecordBatch]:
         raise NotImplementedError
-
-    def distrust_open_row(self, ids: Sequence[int]) -> None:
-        """If these columns show one session, take a last row with no line end to be torn."""
 
 
 class _Loaded(Source):
@@ -160,17 +158,13 @@ class _Csv(Source):
         super().__init__(str(path), names, self._lines.count + 1 - self._skip)
 
         # Either the header or the rows may end in separators that the other lacks.
-        self._first = next((row for row, _ in top[index + 1 :] if "".join(row).strip()), names)
-        shared = min(len(names), len(self._first))
-        ragged = "".join([*names[shared:], *self._first[shared:]]).strip()
-        self._width = len(names if ragged else self._first)
+        first = next((row for row, _ in top[index + 1 :] if "".join(row).strip()), names)
+        shared = min(len(names), len(first))
+        ragged = "".join([*names[shared:], *first[shared:]]).strip()
+        self._width = len(names if ragged else first)
         last = self._lines.open_line.decode(errors="replace")
-        self._last = next(csv.reader([last], delimiter=self._separator), [])
-        if len(self._last) < self._width or re.search("[\ufffd\0]", last):
-            self._lines.drop_open_line()
-
-    def distrust_open_row(self, ids: Sequence[int]) -> None:
-        if all(self._last[i : i + 1] == self._first[i : i + 1] for i in ids):
+        cells = next(csv.reader([last], delimiter=self._separator), [])
+        if len(cells) < self._width or re.search("[\ufffd\0]", last) or _CUT.fullmatch(cells[-1]):
             self._lines.drop_open_line()
 
     def batches(self, columns: Sequence[int]) -> Iterator[pa.RecordBatch]:

@@ -101,8 +101,6 @@ def _layout(
     for column in taken:
         if taken.count(column) > 1:
             raise InputError(f"{table.name}: column {column!r} has two roles; give each its own")
-    if not any(labels):  # a game wrote this as it ran, and may have crashed
-        table.distrust_open_row([roles[role] for role in ("player", "session") if role in roles])
 
     left_out = {}
     others = [name for name in table.header if name not in taken]

@@ -67,9 +67,6 @@ class Table:
             if count > 1:
                 raise InputError(f"{self.name} has {count} columns named {name!r}; rename one")
 
-    def distrust_open_row(self, ids: Sequence[str]) -> None:
-        self._source.distrust_open_row([self._index[name] for name in ids])
-
     def read(self, connection: duckdb.DuckDBPyConnection, wanted: Wanted) -> Columns:
         with reading(self.name):
             return self._read(connection, wanted)
