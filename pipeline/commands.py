@@ -139,6 +139,11 @@ def _add_option(group: Any, option: Field[Any], default: Any, several: bool) -> 
     group.add_argument(flag(option.name), action=action, metavar=metavar, help=about)
 
 
+def _add_named(group: Any, names: Sequence[str]) -> None:
+    for option in (option for option in fields(Config) if option.name in names):
+        _add_option(group, option, option.default, several=option.default == ())
+
+
 def _add_sweep_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", metavar="DIR", required=True, help="where to write, or resume")
     about = f"{' or '.join(grid.PROTOCOL_NAMES)}: a paper's experiment, but for the options given"
@@ -245,8 +250,9 @@ def _parser(name: str, description: str) -> argparse.ArgumentParser:
         own = parser.add_argument_group(
             "for an ONNX file, whose LOG may be an .npz of x, y, groups"
         )
-        for option in (option for option in fields(Config) if option.name in job.OWN_MODEL):
-            _add_option(own, option, option.default, several=False)
+        _add_named(own, job.OWN_MODEL)
+    if name == "inspect":
+        _add_named(parser, ("task", "observer"))
     if name == "annotate":
         _add_annotate_options(parser)
     return parser
