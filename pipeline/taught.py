@@ -50,8 +50,8 @@ def train(config: Config, data: Views) -> Run:
     accuracy = dict(run.results.accuracy)
     if config.video:
         accuracy["ridge"] = Accuracy.of(pixels.ridge(student), student.validation, student.test)
-    if taught.untaught and taught.alpha:
-        accuracy["untaught"] = traces.accuracy_of(taught.untaught, student.validation, student.test)
+    if taught.alpha and (untaught := taught.students.get(0)):
+        accuracy["untaught"] = traces.accuracy_of(untaught, student.validation, student.test)
     if taught.teacher:
         accuracy["teacher"] = Accuracy.of(taught.teacher, teacher.validation, teacher.test)
     alphas = {student.output: taught.alpha}

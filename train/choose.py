@@ -43,7 +43,7 @@ class Candidate:
     agreement: float  # CCC between its predictions and the dense network's, on the same players
 
 
-def _pixel_ladder(dense: Network) -> tuple[float, ...]:
+def pixel_ladder(dense: Network) -> tuple[float, ...]:
     def weights(share: float) -> int:
         widths = [max(1, round(share * len(layer.bias))) for layer in dense.dense[:-1]]
         return sum(sizes(dense.dense, widths))
@@ -66,7 +66,7 @@ def choose(
     ladder, needed = LADDER, _AGREEMENT
     validation = validation.at_most(1024 if dense.pixels else 32_768)
     if dense.pixels:
-        ladder, needed = _pixel_ladder(dense), _PIXEL_AGREEMENT
+        ladder, needed = pixel_ladder(dense), _PIXEL_AGREEMENT
     taught = validation.through(dense)
     accuracy, measure = validation.accuracy(taught), validation.measure
     drop = CCC_DROP if budget.max_ccc_drop is None else budget.max_ccc_drop

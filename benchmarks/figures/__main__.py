@@ -4,7 +4,21 @@ import argparse
 import sys
 
 from ..host import board
-from . import accuracy, arm, avx2, game, kernels, protocol, reading, routes, speed, startup, variance
+from . import (
+    accuracy,
+    arm,
+    avx2,
+    game,
+    kernels,
+    pixels,
+    privileged,
+    protocol,
+    reading,
+    routes,
+    speed,
+    startup,
+    variance,
+)
 from .common import show
 
 PARTS = {
@@ -24,6 +38,12 @@ PARTS = {
     "gate": arm.gate,
     "game": game.in_the_game,
     "reading": reading.scale,
+    "opponents": privileged.opponents,
+    "skin": privileged.skin,
+    "pixels": pixels.experiment,
+    "pixel-default": pixels.default_student,
+    "pixel-speed": pixels.speed,
+    "pixel-memory": pixels.memory,
 }
 
 

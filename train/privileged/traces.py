@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -30,10 +31,13 @@ PAPERS_ALPHA = 0.25
 
 @dataclass(frozen=True)
 class Taught:
-    student: Network
+    students: dict[float, Network]  # for each alpha that was tried; 0 has no teacher
     alpha: float
-    untaught: Network | None = None  # the same network with no teacher, where that was tried
     teacher: Baseline | None = None  # of the samples of Views.teacher
+
+    @property
+    def student(self) -> Network:
+        return self.students[self.alpha]
 
 
 def teach(
@@ -46,9 +50,9 @@ def teach(
             alpha = 0.0
         if recipe == "paper":
             alpha = PAPERS_ALPHA if alpha is None else alpha
-            return Taught(trace_student(views, hidden, alpha, seed), alpha)
+            return Taught({alpha: trace_student(views, hidden, alpha, seed)}, alpha)
         if alpha == 0:
-            return Taught(_learn(views.student, hidden, seed), 0.0)
+            return Taught({0.0: _learn(views.student, hidden, seed)}, 0.0)
 
         teacher = ensemble(views.teacher, seed)
         lesson, data = teacher(views.teacher.train), views.student
@@ -57,7 +61,7 @@ def teach(
         usual = PIXEL_ALPHAS if _is_filmed(data) else ALPHAS
         for tried in usual if alpha is None else (alpha,):
             students[tried] = _learn(_relabelled(data, lesson, tried), hidden, seed)
-            predicted[tried] = validation.through(lambda w: students[tried](w, np.float32))  # noqa: B023
+            predicted[tried] = validation.through(partial(students[tried], dtype=np.float32))
             score = ccc(predicted[tried], validation.labels)
             log.info("  alpha %g: CCC %.3f on validation players", tried, score)
         if alpha is None:
@@ -66,7 +70,7 @@ def teach(
                 lambda found, rows: ccc(found, validation.labels[rows]),
                 validation.players,
             )
-    return Taught(students[alpha], alpha, students.get(0.0), teacher)
+    return Taught(students, alpha, teacher)
 
 
 def _is_filmed(data: Data) -> bool:

@@ -1,0 +1,237 @@
+"""Models of pixels, on footage of simulated players that the example game records."""
+
+import functools
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from itertools import count, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...edge import Bundle, Manifest, Network, Predictor
+from ...edge.backends.onnx import session
+from ...edge.screen import FRAMES, SIZE, Bytes, scale
+from ...export.bundle import make_bundle
+from ...export.compact import compact
+from ...export.onnx import to_onnx
+from ...train import defaults
+from ...train.choose import pixel_ladder
+from ...train.columns import LogOptions
+from ...train.logs import read_log
+from ...train.privileged import PIXEL_UNITS, pixels, protocol, traces
+from ...train.privileged.lab import Lab
+from ...train.privileged.videos import VideoOptions
+from ...train.pruners import Pruning
+from .. import sysroot
+from ..sweep import privileged_report, running, store
+from ..sweep.privileged import STUDENT, Privileged, Source, estimate
+from .common import Burst, Figure, at_least, interleaved, one_by_one, show
+from .privileged import DEFAULT, UNTAUGHT, compared
+from .startup import metered
+
+PLAYERS, SECONDS = 25, 45
+_GAME = Path(__file__).resolve().parents[2] / "examples/arena/play.py"
+
+
+def _kept(name: str) -> Path:
+    """What takes long is kept between runs. Delete the folder to measure it afresh."""
+    return sysroot.cache() / "figures" / name
+
+
+def _footage() -> Path:
+    if not (folder := _kept(f"footage-{PLAYERS}x{SECONDS}")).exists():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        scratch, players = tempfile.mkdtemp(dir=folder.parent), range(1, PLAYERS + 1)
+        options = ["--bot", "--headless", "--seconds", str(SECONDS), "--out", scratch, "--player"]
+        command = [sys.executable, str(_GAME), *options, *(f"{player:02}" for player in players)]
+        subprocess.run(command, check=True, capture_output=True)
+        Path(scratch).rename(folder)
+    return folder
+
+
+@functools.cache
+def _lab() -> Lab:
+    source = read_log(sorted(_footage().glob("*.csv")), LogOptions())
+    return Lab.of(source, (), video=VideoOptions(_footage()))
+
+
+@functools.cache
+def _experiment() -> tuple[running.Sweep, list[Network]]:
+    """One pass of the five folds on 1 s windows, and the student that each fold chose."""
+    source = Source("example game (simulated)", _lab(), _footage().name)
+    plan = Privileged([source], windows=[1.0], repeats=[0])
+    sweep = running.run(plan, _kept("protocol"), running.Where(), b"", [])
+    students = []
+    with store.opened(_kept("protocol")) as opened:
+        for (_, fold), row in zip(
+            plan.folds(), (r for r in sweep.rows if r["chosen"]), strict=True
+        ):
+            keys = {model: key for key, model in plan.pieces(source, fold).items()}
+            result = opened.get(keys[STUDENT, row["alpha"]])
+            assert result
+            students.append(Network.from_bytes(result.content))
+    return sweep, students
+
+
+@functools.cache
+def _shipped(index: int) -> Bundle:
+    """A fold's student, with a quarter of its filters: the first network that `build` tries."""
+    dense, data = _experiment()[1][index], protocol.fold(_lab(), 1.0, 0, index).student
+    pruned = Pruning(dense, data.train, data.validation, 0).prepare("np-vr")(pixel_ladder(dense)[0])
+    manifest = Manifest(data.framing, ("high",), {}, simulated=True, screen=(FRAMES, *SIZE))
+    return make_bundle(compact(pruned), manifest, data.train.at_most(128).windows[:])
+
+
+def _in_onnx(model: bytes) -> Callable[[Any], Any]:
+    run = session(model).run
+    return lambda windows: run(["scores"], {"windows": windows})[0]
+
+
+def experiment() -> Iterator[Figure]:
+    sweep, students = _experiment()
+    print(*privileged_report.summary(sweep), "", sep="\n\n")
+    counts, right, rows = [], dict[str, list[float]](), []
+    for index, dense in enumerate(students):
+        test, files = protocol.fold(_lab(), 1.0, 0, index).student.test, _shipped(index).files
+        models = {"dense": to_onnx(dense), "pruned": files["model.onnx"]}
+        models["pruned int8"] = files["model.int8.onnx"]
+        for name, model in models.items():
+            correct = (test.through(_in_onnx(model)) > 0.5) == test.labels
+            right.setdefault(name, []).extend(np.bincount(test.players, correct[:, 0]))
+        counts += np.bincount(test.players).tolist()
+        rows.append(len(models["dense"]) / len(models["pruned int8"]))
+
+    def points(found: Any) -> tuple[float, ...]:
+        return tuple(100 * share for share in estimate(np.array(found), np.array(counts)))
+
+    changes = {name: points(np.subtract(own, right["dense"])) for name, own in right.items()}
+    show(
+        ["student (simulated)", "accuracy, %", "minus dense"],
+        (
+            [name, f"{points(right[name])[0]:.1f}", "{:+.1f} ({:+.1f} to {:+.1f})".format(*change)]
+            for name, change in changes.items()
+        ),
+    )
+    change = changes["pruned int8"][0]
+    yield Figure("pruned int8 student, points of accuracy", f"{change:+.2f}", ">= -1", change >= -1)
+    yield at_least("pruned int8 student, smaller in ONNX", min(rows), 10)
+
+
+def default_student() -> Iterator[Figure]:
+    scores, alphas = dict[str, list[float]](), []
+    for seed in range(5):
+        views = _lab().split(seed, defaults.WINDOW_SECONDS, defaults.LABEL_DELAY_SECONDS)
+        taught, test = traces.teach(views, "default", [PIXEL_UNITS], seed), views.student.test
+        assert taught.teacher
+        alphas.append(taught.alpha)
+        by_alpha = {
+            alpha: test.through(_in_onnx(to_onnx(network)))
+            for alpha, network in taught.students.items()
+        }
+        found = {DEFAULT: by_alpha[taught.alpha], UNTAUGHT: by_alpha[0]}
+        found |= {f"alpha {alpha:g}": own for alpha, own in by_alpha.items() if alpha}
+        found["ridge on pixels"] = pixels.ridge(views.student)(test)
+        found["teacher"] = taught.teacher(views.teacher.test)
+        for name, predicted in found.items():
+            scores.setdefault(name, []).append(test.accuracy(predicted))
+    yield compared("example game (simulated), test CCC", scores, alphas)
+
+
+def _screens(channels: int) -> list[Bytes]:
+    import av
+
+    with av.open(str(min(_footage().glob("*.webm")))) as file:
+        frames, layout = islice(file.decode(video=0), 200, 240, 10), {3: "rgb24", 4: "rgba"}
+        large = (frame.reformat(1280, 720, layout[channels]) for frame in frames)
+        return [np.array(frame.to_ndarray(), np.uint8) for frame in large]
+
+
+def _pushing(push: Callable[[Bytes, float], object], screens: list[Bytes]) -> Burst:
+    """Each screen begins a tick, so each is scaled and runs the model."""
+    clock = count(step=0.25)
+
+    def burst() -> float:
+        start = time.perf_counter()
+        for screen in screens:
+            push(screen, next(clock))
+        return (time.perf_counter() - start) * 1e6 / len(screens)
+
+    burst()
+    return burst
+
+
+def _with_pillow(shrink: Callable[[Any], Any], run: Callable[[Any], Any]) -> Callable[..., Any]:
+    from PIL import Image
+
+    frames = deque([np.zeros((3, *SIZE), np.uint8)] * FRAMES, maxlen=FRAMES)
+
+    def push(screen: Bytes, seconds: float) -> Any:
+        if screen.shape[2] == 4:  # Pillow can use four channels where they lie
+            image = Image.frombuffer("RGBX", screen.shape[1::-1], screen, "raw", "RGBX", 0, 1)
+        else:
+            image = Image.fromarray(screen)
+        frames.append(np.asarray(shrink(image)).transpose(2, 0, 1)[:3].copy())
+        return run(np.concatenate(frames)[None])
+
+    return push
+
+
+def speed() -> Iterator[Figure]:
+    from PIL import Image
+
+    bundle, dense = _shipped(0), _in_onnx(to_onnx(_experiment()[1][0]))
+    windows = protocol.fold(_lab(), 1.0, 0, 0).student.test.at_most(8).windows[:]
+    runs = {"dense": dense} | {
+        n: _in_onnx(bundle.files[n]) for n in ("model.onnx", "model.int8.onnx")
+    }
+    runs |= {f"LiteRT {p}": Predictor(bundle, "tflite", p).predict for p in bundle.precisions}
+    times = interleaved({name: one_by_one(run, windows) for name, run in runs.items()}, 41)
+    shape = Network.from_bytes(bundle.read("network.npz")).shape
+    show([f"one window, pruned to {shape}", "us"], ([n, f"{us:.0f}"] for n, us in times.items()))
+    yield at_least("pruned int8 student, faster", times["dense"] / times["model.int8.onnx"], 4)
+
+    box, size = Image.Resampling.BOX, SIZE[::-1]
+    peers: dict[str, Callable[[Any], Any]] = {
+        "Pillow resize, as it comes": lambda image: image.resize(size),
+        "Pillow resize, box filter": lambda image: image.resize(size, box),
+        "Pillow resize, reducing first": lambda image: image.resize(size, box, reducing_gap=1.0),
+    }
+    for channels, layout in ((3, "RGB"), (4, "RGBA")):
+        screens = _screens(channels)
+        theirs = peers["Pillow resize, reducing first"](Image.fromarray(screens[0][:, :, :3]))
+        assert np.abs(np.asarray(theirs, int).transpose(2, 0, 1) - scale(screens[0])).max() <= 1
+        pushes = {name: _with_pillow(shrink, dense) for name, shrink in peers.items()}
+        pushes["push"] = Predictor(bundle, "onnx", "int8").push
+        times = interleaved({name: _pushing(push, screens) for name, push in pushes.items()}, 31)
+        show([f"1280x720 {layout}", "us"], ([name, f"{us:.0f}"] for name, us in times.items()))
+        ours = times.pop("push")
+        yield at_least(f"push of an {layout} screen", min(times.values()) / ours, 2)
+
+
+def memory() -> Iterator[Figure]:
+    """Each copy of a session is a file of its own, and so is decoded and cached on its own."""
+    peaks = []
+    for copies in (1, 10):
+        with tempfile.TemporaryDirectory(dir=_footage().parent) as scratch:
+            (folder := Path(scratch) / "sessions").mkdir()
+            for file in _footage().iterdir():
+                for copy in range(copies):
+                    new = folder / file.name.replace("simulated-", f"simulated-{copy}-")
+                    if file.suffix == ".csv":
+                        new.write_text(file.read_text().replace("simulated-", f"simulated-{copy}-"))
+                    else:
+                        os.link(file, new)
+            options = ("--video", str(folder), "--alpha", "0.8", "--out", f"{scratch}/run")
+            command = ("-m", "affectedge", "train", str(folder), *options)
+            peaks.append(metered(*command, AFFECTEDGE_CACHE=scratch)[1])
+    minutes = PLAYERS * SECONDS / 60
+    rows = ([f"{minutes * n:.0f} min", f"{gb:.2f}"] for n, gb in zip((1, 10), peaks, strict=True))
+    show(["footage (simulated)", "peak GB of train"], rows)
+    ratio = peaks[1] / peaks[0]
+    yield Figure("memory on ten times the footage", f"{ratio:.2f}x", "< 1.5x", ratio < 1.5)
