@@ -62,6 +62,8 @@ class Experiment:
         sources, delay = [], self.config.label_delay
         for name, config, log in sweeping.read_each(options):
             lab = reading.lab(config, log)
+            if not lab.privileged:
+                raise InputError(f"{name} has no column for a teacher to read; log game values")
             for window in self.axes["window"]:  # so that bad input is refused before any work
                 protocol.fold(lab, window, config.seed, 0, delay)
             films = [(film.file.name, film.first) for film in (lab.films or {}).values()]

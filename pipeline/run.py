@@ -7,6 +7,8 @@ import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+import numpy as np
+
 from ..benchmarks.results import Results
 from ..edge import Bundle, InputError, Manifest, Network
 from ..edge.bundle import FORMAT, check_format, read_verified, sha256
@@ -38,7 +40,11 @@ class Run:
     def stored(self, name: str) -> bytes:
         """The file of "calibration", "validation" or "holdout"."""
         samples: Samples = getattr(self, name)
-        return (samples.at_most(_KEPT_CLIPS) if self.manifest.screen else samples).to_bytes()
+        if self.manifest.screen and len(samples) > _KEPT_CLIPS:
+            spaced = np.linspace(0, len(samples) - 1, _KEPT_CLIPS, dtype=int)
+            everyone = np.unique(samples.players, return_index=True)[1]
+            samples = samples.take(np.union1d(spaced, everyone))
+        return samples.to_bytes()
 
     def contents(self) -> dict[str, bytes]:
         files = {"config.toml": self.config.to_toml()}

@@ -95,3 +95,13 @@ def test_bad_footage_stops_the_build(affectedge, log, tmp_path):
     (folder / "p2_1.webm").unlink()
     assert_refused(affectedge(*arguments), "no video", "'p2/1'")
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.slow
+def test_the_paper_recipe_learns_from_the_screen_too(log):
+    options = {"window": 1, "label_delay": 0, "frames_per_window": 1, "recipe": "paper"}
+    config = Config(logs=log, video=log.parent, privileged="EDA", **options)
+    run = steps.train(config, steps.read(config))
+    assert run.results.alphas == {"arousal": 0.25}
+    assert run.results.accuracy["dense"].ccc > 0.7
+    assert run.networks["dense"].shape == "3p-32c-64c-128c-96-1"

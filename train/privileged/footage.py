@@ -6,8 +6,8 @@ import hashlib
 import math
 import os
 import struct
-import tempfile
 import time
+import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -80,14 +80,17 @@ def decode(video: Path, offset: float, longest: float) -> Recording:
     identity = (_VERSION, str(video.resolve()), status.st_size, status.st_mtime_ns, start)
     file = cache() / f"{hashlib.sha256(repr(identity).encode()).hexdigest()[:32]}.frames"
     if not (header := _header(file)):
-        with tempfile.TemporaryDirectory(dir=file.parent) as scratch:
-            with (partial := Path(scratch) / "partial").open("wb") as out:
+        partial = file.with_stem(f"partial-{uuid.uuid4()}")  # if killed, it goes as unused ones do
+        try:
+            with partial.open("xb") as out:
                 out.seek(_HEADER.size)
                 seconds = _write_frames(video, start, longest, out)
                 header = seconds, (out.tell() - _HEADER.size) // _FRAME_BYTES
                 out.seek(0)
                 out.write(_HEADER.pack(*header))
             partial.replace(file)
+        finally:
+            partial.unlink(missing_ok=True)
     file.touch()
     return Recording(file, header[0], first, header[1])
 
