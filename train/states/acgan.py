@@ -32,8 +32,10 @@ CANDIDATES = 10  # the paper's: batches from which the filter keeps one
 _NOISE = 16
 _HIDDEN = (64, 64)
 _TRAINING_BATCH = 128
-_RATE = 2e-3
-_BLUR = 0.1  # noise on what the discriminator sees, so that it can't learn a few rows by heart
+_RATES = 4e-3, 1e-2  # of the generator and the discriminator, which has to keep ahead
+_CLASS_WEIGHT = 0.1  # with more, the generator exaggerates what tells the classes apart
+_BLUR = 0.05  # noise on what the discriminator sees, so that it can't learn a few rows by heart
+_STEEPNESS = 0.2  # a penalty on the discriminator's gradient; without it the pair circle for ever
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,11 +48,9 @@ class Gan:
     @classmethod
     def train(cls, x: Floats, y: Ints, rng: np.random.Generator, steps: int = STEPS) -> Gan:
         classes, width, size = int(y.max()) + 1, x.shape[1], _TRAINING_BATCH
-        maker = he_layers([_NOISE + classes, *_HIDDEN, width], rng)
         middle = np.arctanh(0.95 * x.mean(axis=0))
-        maker[-1] = replace(maker[-1], weight=maker[-1].weight * 0.3, bias=middle)
-        generator = Stack(maker, _RATE, momentum=0.5)
-        critic = Stack(he_layers([width, *_HIDDEN, 1 + classes], rng), _RATE, momentum=0.5)
+        generator = _stack([_NOISE + classes, *_HIDDEN, width], middle, rng)
+        critic = _stack([width, *_HIDDEN, 1 + classes], np.zeros(1 + classes), rng)
         # Each class is drawn equally often, or the rare one would hardly be learnt.
         batches = rng.choice(len(x), (steps, size), p=1 / (classes * np.bincount(y)[y]))
         rows, labels = torch.tensor(x, dtype=torch.float32), torch.tensor(y, dtype=torch.int64)
@@ -58,15 +58,19 @@ class Gan:
 
         def loss(found: torch.Tensor, real: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
             source = binary_cross_entropy_with_logits(found[:, 0], real)
-            return source + 0.25 * cross_entropy(found[:, 1:], wanted)
+            return source + _CLASS_WEIGHT * cross_entropy(found[:, 1:], wanted)
 
         for step, batch in enumerate(batches):
-            rate, wanted = _RATE * ramp(step, steps), labels[batch]
+            pace, wanted = ramp(step, steps), labels[batch]
             blur = _BLUR * torch.from_numpy(rng.standard_normal((2 * size, width), np.float32))
             fake = generator(_seeds(y[batch], classes, rng)).tanh()
-            both = torch.cat([rows[batch], fake.detach()]) + blur
-            critic.descend(loss(critic(both), is_real, wanted.repeat(2)), rate)
-            generator.descend(loss(critic(fake + blur[size:]), is_real[:size], wanted), rate)
+            both = (torch.cat([rows[batch], fake.detach()]) + blur).requires_grad_()
+            found = critic(both)
+            (slopes,) = torch.autograd.grad(found[:, 0].sum(), both, create_graph=True)
+            penalty = _STEEPNESS * slopes.square().sum(dim=1).mean()
+            critic.descend(loss(found, is_real, wanted.repeat(2)) + penalty, _RATES[1] * pace)
+            found = critic(fake + blur[size:])
+            generator.descend(loss(found, is_real[:size], wanted), _RATES[0] * pace)
         return cls(generator.layers(), critic.layers())
 
     def generate(self, label: int, count: int, rng: np.random.Generator) -> Floats:
@@ -96,9 +100,15 @@ class Gan:
         rows, labels = torch.tensor(x, dtype=torch.float32), torch.tensor(y, dtype=torch.int64)
         batches = rng.integers(len(x), size=(100, _TRAINING_BATCH))
         for step, batch in enumerate(batches):
-            rate = _RATE / 2 * ramp(step, len(batches))
+            rate = 1e-3 * ramp(step, len(batches))
             stack.descend(cross_entropy(stack(rows[batch]), labels[batch]), rate)
         return stack.layers()
+
+
+def _stack(widths: Sequence[int], bias: Floats, rng: np.random.Generator) -> Stack:
+    """Its outputs start close to `bias`."""
+    *body, last = he_layers(widths, rng)
+    return Stack([*body, replace(last, weight=last.weight * 0.2, bias=bias)], 0.0, momentum=0.0)
 
 
 def _seeds(labels: Ints, classes: int, rng: np.random.Generator) -> Floats:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from imblearn.over_sampling import SMOTE, RandomOverSampler
@@ -19,6 +19,9 @@ from ...edge.arrays import Bools, Floats
 from ..fit import forward
 from .acgan import Gan
 
+TREES = 80
+FINAL_TREES = 320  # a smoother forest is easier for a network to follow
+
 Model = Callable[[Floats], Floats]  # [n, features] -> [n] log-odds, so that 0 is undecided
 
 
@@ -29,6 +32,7 @@ class Training:
     x: Floats
     y: Bools
     seed: int
+    trees: int = TREES
 
     @cached_property
     def gan(self) -> Gan:
@@ -58,7 +62,8 @@ class Training:
         if classifier == "discriminator":
             layers = self.gan.classifier(x, y.astype(int), np.random.default_rng([self.seed, 7]))
             return lambda rows: np.diff(forward(layers, rows))[:, 0]
-        return _FITS[classifier](x.astype(np.float64), y, self.seed)
+        fit = partial(_forest, trees=self.trees) if classifier == "forest" else _FITS[classifier]
+        return fit(x.astype(np.float64), y, self.seed)
 
 
 def _svm(x: Floats, y: Bools, seed: int) -> Model:
@@ -66,11 +71,15 @@ def _svm(x: Floats, y: Bools, seed: int) -> Model:
     return model
 
 
-def _forest(x: Floats, y: Bools, seed: int) -> Model:
-    # Neighbouring windows are alike, so small leaves would learn players and not states.
-    leaf, share = max(3, len(x) // 250), min(1.0, 2000 / len(x))
-    forest = RandomForestClassifier(64, min_samples_leaf=leaf, max_samples=share, random_state=seed)
-    forest.fit(x, y)
+def _forest(x: Floats, y: Bools, seed: int, trees: int) -> Model:
+    # A player's windows are alike, so trees that saw many rows would learn players, not states.
+    forest = RandomForestClassifier(
+        trees,
+        max_features=min(2, x.shape[1]),
+        max_samples=min(500, max(len(x) // 2, min(len(x), 50))),
+        min_samples_leaf=int(np.clip(len(x) // 40, 1, 5)),
+        random_state=seed,
+    ).fit(x, y)
     return lambda rows: special.logit(0.01 + 0.98 * forest.predict_proba(rows)[:, 1])
 
 
@@ -93,13 +102,14 @@ def _mlp(x: Floats, y: Bools, seed: int) -> Model:
         alpha=0.1,
         batch_size=min(200, len(x)),
         learning_rate_init=1e-2,
-        max_iter=epochs,
+        tol=1e9,  # no epoch counts as progress, so it stops after this many, without a warning
+        n_iter_no_change=epochs,
         random_state=seed,
     ).fit(x, y)
     return lambda rows: special.logit(model.predict_proba(rows)[:, 1].clip(1e-12, 1 - 1e-12))
 
 
-_FITS = {"svm": _svm, "forest": _forest, "bayes": _bayes, "logistic": _logistic, "mlp": _mlp}
+_FITS = {"svm": _svm, "bayes": _bayes, "logistic": _logistic, "mlp": _mlp}
 
 
 def vote(log_odds: Sequence[Floats]) -> Floats:

@@ -19,7 +19,8 @@ from .features import SPANS, Features, Scaling, Statistic
 from .lessons import Lessons
 from .study import Detectors
 
-_STEPS = 3000
+_STEPS = 6000
+_HINGES, _STEEPNESS = 0.75, 4
 
 
 def taught(lessons: Lessons, detectors: Detectors, framing: Framing) -> Floats:
@@ -78,13 +79,13 @@ def distil(
     level, size = targets.mean(axis=0), np.maximum(targets.std(axis=0), 1e-6)
     x, y = (x - centre) / spread, torch.from_numpy((targets - level) / size).float()
 
-    peak = 1e-2 / len(hidden)
+    peak, steps = 4e-3, min(_STEPS, 25 * sum(hidden) + 1000)
     with one_thread():
-        stack = Stack(_one_block_each(reads, hidden, rng), peak, decay=0.05)
+        stack = Stack(_first_guess(x, reads, hidden, rng), peak, decay=0.05)
         stack.hold_zeros()
-        for step, batch in enumerate(rng.integers(len(x), size=(_STEPS, 256))):
+        for step, batch in enumerate(rng.integers(len(x), size=(steps, 256))):
             loss = torch.nn.functional.mse_loss(stack(x[batch]), y[batch])
-            stack.descend(loss, peak * ramp(step, _STEPS))
+            stack.descend(loss, peak * ramp(step, steps))
     first, *middle, last = stack.layers()
     last = Dense(last.weight * size[:, None], last.bias * size + level)
     dense = with_output([absorb(first, centre, spread), *middle, last], "sigmoid")
@@ -92,13 +93,19 @@ def distil(
     return Network(windows.windows.length, features.layer.features, front).with_dense(dense)
 
 
-def _one_block_each(reads: Bools, hidden: Sequence[int], rng: np.random.Generator) -> list[Dense]:
-    """Each state has its share of the first layer, and that share reads only its own features."""
+def _first_guess(
+    x: Floats, reads: Bools, hidden: Sequence[int], rng: np.random.Generator
+) -> list[Dense]:
+    """Each state has its share of the first layer, and that share reads only its own features.
+
+    Most neurons start as a sharp bend in one feature, which is what a forest is made of.
+    """
     states, inputs = reads.shape
     first, *middle, last = he_layers([inputs, *hidden, states], rng)
     mask = reads[np.arange(hidden[0]) % states] if hidden[0] >= states else True
-    first, last = (
-        replace(first, weight=first.weight * mask),
-        replace(last, weight=last.weight / 10),
-    )
-    return [first, *middle, last]
+    weight, bias = first.weight * mask, first.bias.copy()
+    for neuron in range(int(_HINGES * hidden[0])):
+        column, slope = rng.choice(np.flatnonzero(weight[neuron])), rng.choice([-1, 1]) * _STEEPNESS
+        weight[neuron] /= 50
+        weight[neuron, column], bias[neuron] = slope, -slope * rng.choice(x[:, column])
+    return [Dense(weight, bias, "relu"), *middle, replace(last, weight=last.weight / 30)]

@@ -12,9 +12,10 @@ from ...edge.samples import Samples
 from .data import Observed
 from .dropout import apart, losses, silenced
 
-_WINDOWS = 24_576
+_WINDOWS = 32_768
 _VALUES = 2**25  # in all the windows together
-_DAMAGED = 0.3
+_ALTERED, _DAMAGED = 0.7, 0.3  # shares of the windows
+_SHIFT = 0.2  # of a feature's interquartile range
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,14 +29,19 @@ class Lessons:
 
     @classmethod
     def draw(cls, data: Observed, seed: int) -> Lessons:
-        """Development players' windows. Half borrow columns, and so stand for unseen players."""
-        pool, rng = data.unlabelled, np.random.default_rng([seed, 9])
-        features = len(data.framing.features)
-        count = min(_WINDOWS, _VALUES // (features * data.framing.window_ticks))
+        """Development players' windows. Most borrow and shift columns, as unseen players would."""
+        pool, framing, rng = data.unlabelled, data.framing, np.random.default_rng([seed, 9])
+        features = len(framing.features)
+        count = min(_WINDOWS, _VALUES // (features * framing.window_ticks))
         own, other = (pool.take(rng.integers(len(pool), size=count)) for _ in range(2))
-        borrowed = rng.random((count, 1, features)) < rng.choice([0, 0.3], (count, 1, 1))
-        mixed = np.where(borrowed, other.windows[:], own.windows[:])
-        return cls.of(replace(own, windows=apart(mixed)), data.framing, rng)
+        altered = rng.random((count, 1, 1)) < _ALTERED
+        # Drawn by name, so that the order of a log's columns changes nothing.
+        by_name = np.argsort(np.argsort(framing.features))
+        borrowed, shift = rng.standard_normal((2, count, 1, features), np.float32)[..., by_name]
+        mixed = np.where(altered & (borrowed > 0), other.windows[:], own.windows[:])
+        low, high = np.quantile(mixed[:, -1], [0.25, 0.75], axis=0)
+        mixed += altered * shift * np.where(framing.is_event, 0, _SHIFT * (high - low))
+        return cls.of(replace(own, windows=apart(mixed)), framing, rng)
 
     @classmethod
     def of(cls, intact: Samples, framing: Framing, rng: np.random.Generator) -> Lessons:

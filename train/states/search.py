@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import product
 
 import numpy as np
 
 from ...edge.arrays import Bools, Floats, Ints
-from .classifiers import Calibration, Model, Training, vote
+from .classifiers import TREES, Calibration, Model, Training, vote
 from .features import Channel
 from .findings import Recipe, Trial
 from .folds import pairs, stratified
@@ -70,6 +70,7 @@ class Fold:
     unseen: Floats  # the rows to score; only finished models are given them
     select: int
     seed: int
+    trees: int = TREES
     _ranked: dict[tuple[tuple[int, ...], str], Ints] = field(default_factory=dict)
     _training: dict[tuple[int, ...], Training] = field(default_factory=dict)
     _found: dict[tuple[tuple[int, ...], str, str], Floats] = field(default_factory=dict)
@@ -89,7 +90,7 @@ class Fold:
 
     def fit(self, columns: tuple[int, ...], recipe: Recipe) -> Model:
         if columns not in self._training:
-            self._training[columns] = Training(self.x[:, columns], self.y, self.seed)
+            self._training[columns] = Training(self.x[:, columns], self.y, self.seed, self.trees)
         model = self._training[columns].fit(recipe.classifier, recipe.balance)
         return lambda x: model(x[:, columns])
 
@@ -150,9 +151,11 @@ class Contest:
             self.add(product(self.views, selections, balances, classifiers), pool)
         else:
             self.add(product(self.views, selections[:1], balances[:1], classifiers), pool)
-            view = self.best().recipe.view
-            self.add(product([view], selections[:1], balances, classifiers), pool)
-            self.add(product([view], selections, balances[:1], classifiers), pool)
+            best = self.best().recipe.view
+            # Late Fusion fits each modality's classifier anyway, so those cost nothing more.
+            kept = [name for name, view in self.views.items() if {*view} <= {*self.views[best]}]
+            self.add(product(kept, selections[:1], balances, classifiers), pool)
+            self.add(product(kept, selections, balances[:1], classifiers), pool)
         return self.best()
 
     def add(self, recipes: Iterable[Sequence[str]], pool: Executor) -> None:
@@ -183,9 +186,8 @@ class Contest:
     def late_fusion(self, detectors: dict[Recipe, Detector]) -> Detector:
         """Of detectors that each have one member."""
         voted = vote([self.log_odds[recipe] for recipe in detectors])
-        first, *_ = parts = list(detectors.values())
-        return replace(
-            first,
+        parts = detectors.values()
+        return Detector(
             models=tuple(model for part in parts for model in part.models),
             columns=tuple(column for part in parts for column in part.columns),
             calibration=Calibration.fit(voted, self._present),

@@ -12,6 +12,7 @@ Folds = Sequence[tuple[Ints, Ints]]  # the rows to fit on, and the rows to score
 
 _LANDMARKS = 48  # the rows that serve as support vectors
 _PENALTY = 1e-3
+_SHORTLIST, _FULL_EVERY = 64, 4  # between full rounds, only this many candidates are tried
 _BATCH = 2**19  # kernel values at a time, so that they stay in the cache
 
 
@@ -43,13 +44,14 @@ def forward(x: Floats, y: Bools, count: int, folds: Callable[[], Folds]) -> Ints
 
     chosen: list[int] = []
     so_far = np.ones((len(landmarks), len(x)), np.float32)
-    left = np.arange(x.shape[1])
+    left = np.arange(x.shape[1])  # the most promising first, as of when each was last tried
     while len(left) and len(chosen) < count:
-        batches = np.array_split(left, min(len(left), 1 + len(left) * so_far.size // _BATCH))
+        tried = left if len(chosen) % _FULL_EVERY == 0 or len(chosen) == 1 else left[:_SHORTLIST]
+        batches = np.array_split(tried, min(len(tried), 1 + len(tried) * so_far.size // _BATCH))
         scores = [_scores(kernels(batch) * so_far, y, weight, edges) for batch in batches]
-        best = left[np.argmax(np.concatenate(scores))]
-        chosen.append(int(best))
-        so_far, left = so_far * kernels(best[None])[0], left[left != best]
+        ranked = tried[np.argsort(-np.concatenate(scores), kind="stable")]
+        chosen.append(int(ranked[0]))
+        so_far, left = so_far * kernels(ranked[:1])[0], np.append(ranked[1:], left[len(tried) :])
     return np.array(chosen)
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import logging
 import os
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -13,14 +12,15 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
-from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
+from ...edge import InputError
 from ...edge.arrays import Floats
 from ...edge.framing import Windows
 from ..fit import one_thread
 from . import scores, session
 from .baselines import BASELINES
+from .classifiers import FINAL_TREES
 from .data import Observed
 from .dropout import losses
 from .features import Channel, Features, Scaling, bank
@@ -30,6 +30,8 @@ from .options import Search
 from .search import Contest, Detector, Fold, alone
 
 log = logging.getLogger(__name__)
+
+MAX_CELLS = 2**25  # of the table of statistics, which each fold holds twice
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,8 +62,7 @@ def workers() -> Iterator[Executor]:
     """A thread for each fold. Each sums in one order, so results don't depend on the cores."""
     count = min(5, os.cpu_count() or 1)
     pool = ThreadPoolExecutor(count, initializer=threadpool_limits, initargs=(1, "openmp"))
-    with one_thread(), warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # the MLP stops early on purpose
+    with one_thread():
         try:
             yield pool
         finally:
@@ -99,8 +100,14 @@ def study(
     samples = data.development
     features = bank(data.framing, joints).fitted(samples.windows)
     channels = [statistic.channel for statistic in features.statistics]
+    if len(samples) * len(channels) > MAX_CELLS:
+        raise InputError(
+            f"{len(samples):,} observations of {len(channels):,} statistics are more than the "
+            f"limit of {MAX_CELLS:,} values; leave features out with --ignore"
+        )
     tables, table = scaled_tables(data, features), features(samples.windows)
     scaling = Scaling.fit(table)
+    x = scaling(table)
     if whole_session:
         _, more_channels, extra = session.so_far(data, features)
         longer = scaled_tables(data, features, extra)
@@ -116,7 +123,7 @@ def study(
             contest = Contest(tables, channels, *shared)
             winner = contest.run(pool)
             log.info("  %s: %s, AUC %.3f", name, winner.recipe, winner.scores["auc"])
-            whole = Fold(scaling(table), present, samples.players, table[:0], search.select, seed)
+            whole = Fold(x, present, samples.players, x[:0], search.select, seed, FINAL_TREES)
             by_loss.append(_refitted(contest, whole, channels))
             detector = by_loss[-1][()]
             unseen.append(detector.calibration(contest.log_odds[winner.recipe]))
@@ -179,7 +186,7 @@ def tested(data: Observed, detectors: Detectors) -> dict[str, dict[str, Scores]]
     winners = special.expit(detectors(test.windows))
     for index, (name, state) in enumerate(detectors.study.states.items()):
         present, actual = samples.labels[:, index] > 0, test.labels[:, index] > 0
-        with workers():
+        with one_thread():
             baselines = {kind: fit(samples, present) for kind, fit in BASELINES.items()}
         for kind, model in baselines.items():
             threshold = scores.best_threshold(special.expit(model(samples)), present)
