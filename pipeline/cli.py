@@ -44,6 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     from ..edge import CheckFailed, InputError
     from . import commands
+    from .arguments import parse
 
     log = logging.getLogger("affectedge")
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -54,7 +55,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.propagate = False
     on_term = signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
     try:
-        commands.run(name, COMMANDS[name], arguments)
+        getattr(commands, name)(*parse(name, COMMANDS[name], arguments))
         sys.stdout.flush()
     except CheckFailed as error:
         return _fail(error, 1)

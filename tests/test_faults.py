@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from affectedge.edge import Bundle, InputError
+from affectedge.pipeline import Sweep
 from affectedge.pipeline.folder import claim
 from affectedge.pipeline.run import Run
 from helpers import QUICK, assert_refused, python, snapshot
@@ -72,6 +73,31 @@ def test_builds_killed_at_random_leave_a_whole_run(run, playtest, tmp_path):
             for load in (Run.open, Bundle.open) if snapshot(half) not in whole else ():
                 with pytest.raises(InputError):
                     load(half)
+
+
+@pytest.mark.slow
+def test_sweeps_that_are_killed_or_run_out_of_room_resume(affectedge, playtest, tmp_path):
+    command = ["sweep", playtest, "--recipe", "paper", "--hidden", 8, "--seeds", 2, "--jobs", 1]
+    command += ["--pruner", "cp-g", "--sparsity", 0.5]
+    (tmp_path / "empty").mkdir()
+    found = cases("at-random", tmp_path / "empty", tmp_path, *command)
+    assert [outcome for _, outcome in found] == ["done"] + ["kill"] * 4
+    whole, *stopped = (Path(parent) / "run" for parent, _ in found)
+
+    def small_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000))
+
+    full = python(
+        "-B", "-m", "affectedge", *command, "--out", tmp_path / "full", preexec_fn=small_disk
+    )
+    assert_refused(full, "free space")
+    expected = Sweep.open(whole)
+    for out in (*stopped, tmp_path / "full"):
+        if (out / "sweep.json").exists():
+            assert {row["ccc"] for row in Sweep.open(out).rows} <= {r["ccc"] for r in expected.rows}
+        assert affectedge(*command, "--out", out).returncode == 0
+        assert Sweep.open(out) == expected
+        assert snapshot(out).keys() == snapshot(whole).keys()
 
 
 @pytest.mark.slow
