@@ -17,6 +17,7 @@ from . import (
     routes,
     speed,
     startup,
+    states,
     variance,
 )
 from .common import show
@@ -36,6 +37,10 @@ PARTS = {
     "kernels": kernels.limits,
     "arm": arm.instructions,
     "gate": arm.gate,
+    "fusion": states.fusion,
+    "balancing": states.balancing,
+    "selection": states.forward_selection,
+    "states-build": states.whole_build,
     "game": game.in_the_game,
     "reading": reading.scale,
     "opponents": privileged.opponents,

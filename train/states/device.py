@@ -10,16 +10,17 @@ import torch
 
 from ...edge import Framing, Network
 from ...edge.arrays import Bools, Floats
-from ...edge.network import Dense
+from ...edge.network import Dense, Scale
 from ...edge.samples import Samples
+from ...edge.summary import Squash
 from ..fit import Stack, absorb, he_layers, one_thread, ramp, with_output
 from .data import Observed
 from .dropout import losses
-from .features import SPANS, Features, Scaling, Statistic
+from .features import SPANS, Statistic
 from .lessons import Lessons
 from .study import Detectors
 
-_STEPS = 6000
+_STEPS, _RATE = 6000, 4e-3
 _HINGES, _STEEPNESS = 0.75, 4
 
 
@@ -36,13 +37,25 @@ def taught(lessons: Lessons, detectors: Detectors, framing: Framing) -> Floats:
     return targets
 
 
-def inputs_of(detectors: Detectors, data: Observed) -> tuple[Features, Bools]:
-    """What the network reads, and [states, inputs]: which of that each state's neurons read."""
+def inputs_of(detectors: Detectors, data: Observed) -> tuple[Network, Bools]:
+    """The layers before the neurons, and [states, inputs]: which inputs each state's neurons read.
+
+    They scale as the detectors do, so that a linear detector is linear for the network too.
+    """
     own = [detectors.columns(state) for state in range(len(data.states))]
-    used = np.unique(np.concatenate(own))
-    features, signs = detectors.features.take(used), _signs_of_life(data)
+    used, signs = np.unique(np.concatenate(own)), _signs_of_life(data)
     reads = np.array([np.append(np.isin(used, columns), [True] * len(signs)) for columns in own])
-    return features.extended(signs), reads.astype(bool)
+    scaling = detectors.scaling.take(used)
+
+    def longer(values: Floats, of_signs: float) -> Floats:
+        return np.pad(values, (0, len(signs)), constant_values=of_signs)
+
+    layers = (
+        detectors.features.take(used).extended(signs).layer,
+        Squash(longer(scaling.squash.centre, 1), longer(scaling.squash.spread, 0.05)),
+        Scale(longer(scaling.scale.low, -0.9), longer(scaling.scale.gain, 1 / 0.9)),
+    )
+    return Network(data.framing.window_ticks, len(data.framing.features), layers), reads > 0
 
 
 def _signs_of_life(data: Observed) -> list[Statistic]:
@@ -64,33 +77,30 @@ def _signs_of_life(data: Observed) -> list[Statistic]:
 
 
 def distil(
-    windows: Samples,
+    samples: Samples,
     targets: Floats,
-    features: Features,
+    front: Network,
     reads: Bools,
     hidden: Sequence[int],
     seed: int,
 ) -> Network:
     """A network whose log-odds follow `targets`, [n, states], whoever supplied them."""
-    table, rng = features(windows.windows), np.random.default_rng([seed, 10])
-    scaling = Scaling.fit(table)
-    x = scaling.scale(scaling.squash(table))
+    rng = np.random.default_rng([seed, 10])
+    x = samples.through(lambda windows: front(windows, np.float32))
     centre, spread = x.mean(axis=0), np.full(x.shape[1], 0.25, np.float32)
     level, size = targets.mean(axis=0), np.maximum(targets.std(axis=0), 1e-6)
     x, y = (x - centre) / spread, torch.from_numpy((targets - level) / size).float()
 
-    peak, steps = 4e-3, min(_STEPS, 25 * sum(hidden) + 1000)
+    steps = min(_STEPS, 25 * sum(hidden) + 1000)
     with one_thread():
-        stack = Stack(_first_guess(x, reads, hidden, rng), peak, decay=0.05)
+        stack = Stack(_first_guess(x, reads, hidden, rng), 0.0, decay=0.05)
         stack.hold_zeros()
         for step, batch in enumerate(rng.integers(len(x), size=(steps, 256))):
             loss = torch.nn.functional.mse_loss(stack(x[batch]), y[batch])
-            stack.descend(loss, peak * ramp(step, steps))
+            stack.descend(loss, _RATE * ramp(step, steps))
     first, *middle, last = stack.layers()
     last = Dense(last.weight * size[:, None], last.bias * size + level)
-    dense = with_output([absorb(first, centre, spread), *middle, last], "sigmoid")
-    front = (features.layer, scaling.squash, scaling.scale)
-    return Network(windows.windows.length, features.layer.features, front).with_dense(dense)
+    return front.with_dense(with_output([absorb(first, centre, spread), *middle, last], "sigmoid"))
 
 
 def _first_guess(

@@ -14,7 +14,7 @@ from .dropout import apart, losses, silenced
 
 _WINDOWS = 32_768
 _VALUES = 2**25  # in all the windows together
-_ALTERED, _DAMAGED = 0.7, 0.3  # shares of the windows
+_ALTERED, _DAMAGED = 0.7, 0.2  # shares of the windows
 _SHIFT = 0.2  # of a feature's interquartile range
 
 
@@ -49,7 +49,7 @@ class Lessons:
         loss = np.full(count, -1)
         if kinds:
             loss = np.where(rng.random(count) < _DAMAGED, rng.integers(len(kinds), size=count), -1)
-        since = np.minimum(rng.integers(1, 4 * length, count), 2 * length)
+        since = np.minimum(rng.integers(1, 8 * length, count), 2 * length)
         windows = intact.windows[:]
         for index, lost in enumerate(kinds):
             rows = loss == index

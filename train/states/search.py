@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -163,10 +164,11 @@ class Contest:
         for recipe in (Recipe(*names) for names in recipes):
             possible = recipe.classifier != "discriminator" or recipe.balance in GANS
             if possible and recipe not in self.trials:
-                view = self.views[recipe.view]
-                jobs = [pool.submit(fold.score, view, recipe) for fold in self._folds]
+                score = partial(Fold.score, view=self.views[recipe.view], recipe=recipe)
+                # A forest holds the GIL, and swaps the process's warning filters for each tree.
+                each = map if recipe.classifier == "forest" else pool.map
                 found = self.log_odds[recipe] = np.empty(len(order))
-                found[order] = np.concatenate([job.result() for job in jobs])
+                found[order] = np.concatenate(list(each(score, self._folds)))
                 self.trials[recipe] = Trial(
                     recipe, cross_validated(found, self._present, self._dealt)
                 )

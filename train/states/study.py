@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import logging
 import os
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -62,7 +63,7 @@ def workers() -> Iterator[Executor]:
     """A thread for each fold. Each sums in one order, so results don't depend on the cores."""
     count = min(5, os.cpu_count() or 1)
     pool = ThreadPoolExecutor(count, initializer=threadpool_limits, initargs=(1, "openmp"))
-    with one_thread():
+    with one_thread(), warnings.catch_warnings():  # scikit-learn's threads may leave filters set
         try:
             yield pool
         finally:

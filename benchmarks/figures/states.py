@@ -1,0 +1,224 @@
+"""The figures of the state detectors, on stress-predict and the simulated play-test."""
+
+from __future__ import annotations
+
+import functools
+import os
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+from scipy import special, stats
+from sklearn.feature_selection import SequentialFeatureSelector
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+
+from ...edge import InputError
+from ...edge.arrays import Floats
+from ...edge.metrics import auc
+from ...export.compact import compact
+from ...train import datasets, defaults
+from ...train.choose import Budget, choose
+from ...train.columns import LogOptions
+from ...train.fit import one_thread
+from ...train.logs import Log, read_log
+from ...train.pruners import Pruning
+from ...train.states import device, folds, selection, study
+from ...train.states.baselines import BASELINES
+from ...train.states.data import Observed, prepare
+from ...train.states.dropout import without
+from ...train.states.features import bank
+from ...train.states.lessons import Lessons
+from ...train.states.options import BALANCES, CLASSIFIERS, FUSIONS, GANS, Search
+from ...train.states.search import Contest
+from .common import Figure, at_least, show
+from .startup import metered
+
+MODALITIES = ("heart=HR,respr", "skin=EDA,TEMP")
+_WARM_UP_SECONDS = 120  # the breathing rate is constant for about 90 s, and so tells the time
+_RARE = 0.04
+
+
+def _folder() -> Path:
+    folder = Path(os.environ.get("AFFECTEDGE_DATA", "")) / "stress-predict"
+    if not folder.is_dir():
+        raise InputError(f"{folder} is missing; docs/results.md says what it holds")
+    return folder
+
+
+@functools.cache
+def _log(source: str, *observers: str) -> Log:
+    with datasets.locate([source]) as paths:
+        return read_log(paths, LogOptions(), observers=observers)
+
+
+def stress(test_fold: int = 0) -> Observed:
+    return prepare(_log(str(_folder()), "Label"), modality=MODALITIES, test_fold=test_fold)
+
+
+def simulated() -> Observed:
+    return prepare(_log("simulated-states", "first", "second"))
+
+
+def _mean(values: Sequence[float] | Floats, sign: str = "") -> str:
+    """With its 95% interval."""
+    margin = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)
+    return f"{np.mean(values):{sign}.3f} +/- {margin:.3f}"
+
+
+def _outer_fold(data: Observed) -> dict[str, Floats]:
+    """All that a default build does. Each model's outputs for the test players."""
+    detectors, lessons, test = study.study(data, Search()), Lessons.draw(data, 0), data.test
+    targets = device.taught(lessons, detectors, data.framing)
+    inputs = device.inputs_of(detectors, data)
+    dense = device.distil(lessons.seen, targets, *inputs, defaults.HIDDEN, 0)
+    judged = Lessons.of(data.development, data.framing, np.random.default_rng([0, 11])).seen
+    cut = Pruning(dense, lessons.seen, judged, 0).prepare(defaults.PRUNER)
+    network = choose(dense, lambda level: compact(cut(level)), judged, Budget())[0]
+    print(*(state.winner.recipe for state in detectors.study.states.values()), network.shape)
+    present = data.development.labels[:, 0] > 0
+    return {
+        "winner": special.expit(detectors(test.windows)),
+        "heart alone": detectors(test.windows, ("skin",)),
+        "skin alone": detectors(test.windows, ("heart",)),
+        **{kind: fit(data.development, present)(test) for kind, fit in BASELINES.items()},
+        "exported": test.through(network),
+        **{
+            f"exported, without {name}": without(test, data.framing, name).through(network)
+            for name in ("heart", "skin")
+        },
+    }
+
+
+def fusion() -> Iterator[Figure]:
+    """Each fifth of the participants is held out in turn, from the choice of winner too."""
+    areas, later, rates = defaultdict(list), defaultdict(list), []
+    for data in map(stress, range(5)):
+        found, labels = _outer_fold(data), data.test.labels
+        warm = data.test.seconds > _WARM_UP_SECONDS
+        rates.append((found["exported"].mean(), labels.mean()))
+        for name, scores in found.items():
+            areas[name].append(auc(scores, labels))
+            later[name].append(auc(scores[warm], labels[warm]))
+
+    def lead(of: dict[str, list[float]], name: str) -> Floats:
+        return np.asarray(np.subtract(of["winner"], of[name]))
+
+    show(
+        ["model", "by fold", "AUC", "winner's lead", "after the warm-up", "winner's lead"],
+        (
+            [name, " ".join(f"{area:.3f}" for area in areas[name])]
+            + [text for of in (areas, later) for text in (_mean(of[name]), _mean(lead(of, name)))]
+            for name in areas
+        ),
+    )
+    print("mean probability {:.3f}, true rate {:.3f}\n".format(*np.mean(rates, axis=0)))
+    for name, target in (("heart alone", 0), ("skin alone", 0), ("logistic", 0.03)):
+        gain = lead(areas, name).mean()
+        yield Figure(f"fused AUC over {name}", f"{gain:+.3f}", f"> {target:+}", gain > target)
+    gap = -lead(areas, "exported").mean()
+    yield Figure("exported AUC less the winner's", f"{gap:+.3f}", "within 0.01", abs(gap) <= 0.01)
+
+
+def _thinned(data: Observed, seed: int) -> Observed:
+    present = data.development.labels[:, 0] > 0
+    count = round((~present).sum() * _RARE / (1 - _RARE))
+    some = np.random.default_rng(seed).choice(np.flatnonzero(present), count, replace=False)
+    kept = np.union1d(some, np.flatnonzero(~present))
+    return replace(data, development=data.development.take(kept), folds=data.folds[kept])
+
+
+def _by_balance(data: Observed) -> Iterator[Floats]:
+    """For each state, the AUC of [balance, classifier, fold], with Early Fusion 2."""
+    samples, view = data.development, FUSIONS["early2"]
+    features = bank(data.framing).fitted(samples.windows)
+    channels = [statistic.channel for statistic in features.statistics]
+    tables, parts = study.scaled_tables(data, features), folds.pairs(data.folds)
+    for labels in samples.labels.T:
+        contest = Contest(tables, channels, labels > 0, samples.players, data.folds, Search(), 0)
+        with study.workers() as pool:
+            contest.add(product([view], ["forward"], BALANCES, CLASSIFIERS), pool)
+        found = np.full((len(BALANCES), len(CLASSIFIERS), len(parts)), np.nan)
+        for recipe, scores in contest.log_odds.items():
+            place = list(BALANCES).index(recipe.balance), list(CLASSIFIERS).index(recipe.classifier)
+            found[place] = [auc(scores[rows], labels[rows]) for _, rows in parts]
+        yield found
+
+
+def balancing() -> Iterator[Figure]:
+    """Cross-validated on the development players, since this sets a default."""
+    data = stress()
+    cases = {
+        "stress-predict": [data],
+        "thinned to 4%": [_thinned(data, seed) for seed in range(3)],
+        "simulated": [simulated()],
+    }
+    better = []
+    for title, repeats in cases.items():
+        areas = np.mean([found for each in repeats for found in _by_balance(each)], axis=0)
+        shared = dict(zip(BALANCES, areas[:, :-1].mean(axis=1), strict=True))  # -> [fold]
+        rows = []
+        for name, own in zip(BALANCES, areas.mean(axis=2), strict=True):
+            cells = (f"{area:.3f}".replace("nan", "-") for area in (*own, shared[name].mean()))
+            rows.append([BALANCES[name], *cells, _mean(shared[name] - shared["smote"], "+")])
+        show([title, *CLASSIFIERS, "mean of five", "less SMOTE's"], rows)
+        for gan in GANS if title != "simulated" else ():
+            test = stats.ttest_rel(shared[gan], shared["smote"])
+            better += [gan] * int(test.confidence_interval().low > 0)
+    default, found = Search().balance[0], ", ".join(better) or "neither"
+    met = default in (better or ["smote"])
+    yield Figure("AC-GANs that clearly beat SMOTE on real data", found, f"default: {default}", met)
+
+
+def _problems() -> Iterator[tuple[Floats, Floats, Floats, Floats, Floats]]:
+    """Ten of the papers' size: rows, labels and players to select on; rows and labels to score."""
+    for data in (stress(), simulated()):
+        samples = data.development
+        tables = study.scaled_tables(data, bank(data.framing).fitted(samples.windows))
+        for fold, (seen, unseen) in enumerate(folds.pairs(data.folds)):
+            rng, labels = np.random.default_rng(fold), samples.labels[:, fold % len(data.states)]
+            x = rng.permutation(tables(fold), axis=1)[:, :96]
+            seen = np.sort(rng.permutation(seen)[:600])
+            yield x[seen], labels[seen], samples.players[seen] * 1.0, x[unseen], labels[unseen]
+
+
+def forward_selection() -> Iterator[Figure]:
+    """12 of 96 features, on the same inner folds. The SVM that guides the peer judges both."""
+    svm = make_pipeline(StandardScaler(), SVC(gamma=0.5 / 12, class_weight="balanced"))
+    seconds, areas = defaultdict(list), defaultdict(list)
+    for x, labels, players, unseen, answers in _problems():
+        dealt = folds.stratified(labels, players.astype(int), 4, np.random.default_rng(0))
+        inner = functools.partial(folds.pairs, dealt)
+        peer = SequentialFeatureSelector(
+            svm[-1], n_features_to_select=12, scoring="roc_auc", cv=inner()
+        )
+        for name in ("ours", "scikit-learn"):
+            with one_thread():
+                start = time.process_time()
+                if name == "ours":
+                    chosen = selection.forward(x, labels > 0, 12, inner)
+                else:
+                    chosen = peer.fit(svm[0].fit_transform(x), labels).get_support(indices=True)
+                seconds[name].append(time.process_time() - start)
+            scores = svm.fit(x[:, chosen], labels).decision_function(unseen[:, chosen])
+            areas[name].append(auc(scores, answers))
+    rows = ([name, f"{np.mean(seconds[name]):.3f}", _mean(areas[name])] for name in areas)
+    show(["selector", "CPU seconds", "AUC on unseen players"], rows)
+    yield at_least("forward selection", sum(seconds["scikit-learn"]) / sum(seconds["ours"]), 2)
+    gains = np.subtract(areas["ours"], areas["scikit-learn"])
+    yield Figure("its AUC less the peer's", _mean(gains, "+"), ">= -0.01", gains.mean() >= -0.01)
+
+
+def whole_build() -> Iterator[Figure]:
+    with tempfile.TemporaryDirectory() as scratch:
+        build = ("build", str(_folder()), "--task", "states", "--out", f"{scratch}/run")
+        seconds, memory = metered("-m", "affectedge", *build, "--modality", ",".join(MODALITIES))
+    yield Figure(
+        "default build of states", f"{seconds:.0f} s, {memory:.2f} GB", "< 180 s", seconds < 180
+    )
