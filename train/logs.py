@@ -13,7 +13,7 @@ import numpy as np
 
 from ..edge.arrays import Floats, Ints
 from ..edge.errors import InputError
-from . import again, cells, clocks, columns, limits
+from . import actions, again, cells, clocks, columns, limits
 from .columns import TIME_UNITS, LogOptions
 from .formats import NoRows, Opener
 from .joining import Part, join
@@ -34,10 +34,18 @@ class _File:
     layout: Layout
     read: Columns
     labels: list[str | None]
+    words: actions.Words  # of the columns that name events
 
     @property
     def name(self) -> str:
         return self.layout.table.name
+
+    def counting(self, features: Sequence[str]) -> _File:
+        if not self.words:
+            return self
+        return _File(
+            *actions.counted(self.layout, self.read, self.words, features), self.labels, {}
+        )
 
     def ids(self, role: str) -> tuple[list[str], Ints]:
         """The distinct ids, and each row's index into them."""
@@ -77,7 +85,10 @@ def read_log(
         needed = [
             layout
             for layout in found
-            if features is None or layout.candidates or (observers and any(layout.labels))
+            if features is None
+            or layout.candidates
+            or actions.needed(layout, features)
+            or (observers and any(layout.labels))
         ]
         files = _with_rows(
             lambda layout: _read(connection, layout, options, features, bool(observers)), needed
@@ -86,6 +97,8 @@ def read_log(
         games = sorted({game for table in tables for game in table.passed_over})
         raise InputError(f"no rows are of the game {options.game!r}; choose from {games}")
 
+    counts = [] if features else actions.vocabulary([file.words for file in files])
+    files = [file.counting(features or counts) for file in files]
     left_out = {name: why for layout in found for name, why in layout.left_out.items()}
     names = tuple(features or _numeric_columns(files, left_out))
     if need_features and not names:
@@ -109,7 +122,7 @@ def read_log(
     for index, role in enumerate(["label", "second label"][: len(labels)]):
         if column := next(filter(None, (file.labels[index] for file in files)), None):
             roles[role] = column
-    marked = {columns.key(name) for table in tables for name in table.events}
+    marked = {columns.key(name) for table in tables for name in table.events} | {*counts}
     return Log(
         tuple(sessions),
         names,
@@ -143,16 +156,19 @@ def _read(
     options: LogOptions,
     features: Sequence[str] | None,
     observed: bool,
+    worded: Sequence[str] = (),
 ) -> _File:
-    roles = layout.roles
+    roles, worded = layout.roles, worded or actions.needed(layout, features)
+    layout = replace(layout, candidates=[n for n in layout.candidates if n not in worded])
     labels: list[str | None] = layout.labels if features is None or observed else [None]
-    texts = [roles[role] for role in ("player", "session", "game") if role in roles]
+    texts = [roles[role] for role in ("player", "session", "game") if role in roles] + [*worded]
     exact = [roles["validity"]] if "validity" in roles else []
     (texts if observed else exact).extend(filter(None, labels))
     game = again.game_key(options.game or "")
     only = (roles["game"], lambda name: again.game_key(name) == game) if "game" in roles else None
     wanted = Wanted(texts, roles.get("time"), exact, layout.candidates, only if game else None)
-    file = _File(layout, layout.table.read(connection, wanted), labels)
+    read = layout.table.read(connection, wanted)
+    file = _File(layout, read, labels, {name: read.texts[name] for name in worded})
     if not game and len(games := file.ids("game")[0]) > 1:
         raise SeveralGames(file.name, games)
     for name, complaint in file.read.complaints.items():
@@ -160,6 +176,8 @@ def _read(
             raise InputError(complaint)
         if not _is_text(file, name):
             raise InputError(f"{complaint}, or name the column in --ignore")
+    if marked := actions.marked(layout, read, options.events):  # only now known to be text
+        return _read(connection, layout, options, features, observed, marked)
     return file
 
 
