@@ -18,6 +18,8 @@ def run_summary(run: Run, out: str | os.PathLike[str]) -> str:
     parts += task(run.config).summary(run) + tables.teaching(results)
     if results.rows:
         parts.append(tables.as_text(tables.speed(results.rows)))
+        if run.manifest.screen:
+            parts[-1] += "\nThe CCC here is of the sample of test windows that the run keeps."
     if not run.bundle:
         step = "export" if "pruned" in run.networks or run.config.pruner == "none" else "prune"
         return "\n\n".join([*parts, f"Saved {out}. The next step is `affectedge {step}`."])
