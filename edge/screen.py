@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -31,17 +32,26 @@ def _cells(source: int, target: int) -> tuple[Ints, Ints]:
     return np.minimum(edges[:-1], nearest), np.maximum(np.diff(edges), 1)
 
 
-def _runs(flat: Any, count: int, step: int) -> Any:
-    """At each place, the sum of `count` values that lie `step` apart. It doubles its way there."""
+def _runs(flat: Any, count: int, step: int, rooms: Any) -> Any:
+    """At each place, the sum of `count` values that lie `step` apart. It doubles its way there.
+
+    The sums are left in the first of the two `rooms`.
+    """
     if count == 1:
         return flat
-    half, gap = _runs(flat, count // 2, step), count // 2 * step
-    total = half[:-gap] + half[gap:]
-    return total[:-step] + flat[2 * gap :] if count % 2 else total
+    half, gap = _runs(flat, count // 2, step, rooms[::-1]), count // 2 * step
+    total = np.add(half[:-gap], half[gap:], out=rooms[0][: len(half) - gap])
+    if count % 2:
+        total = total[:-step]
+        total += flat[2 * gap :]
+    return total
 
 
 class _Scaler:
-    """For screens of one size, whose pixels lie `step` bytes apart."""
+    """For screens of one size, whose pixels lie `step` bytes apart.
+
+    It keeps its buffers: new ones this large can cost more in page faults than the sums do.
+    """
 
     def __init__(self, height: int, width: int, step: int, size: tuple[int, int]) -> None:
         (tops, heights), (lefts, widths) = _cells(height, size[0]), _cells(width, size[1])
@@ -49,33 +59,40 @@ class _Scaler:
         self._even = height % size[0] == 0
         self._step, self._length, self._narrowest = step, (width - 1) * step + 3, int(widths.min())
         areas = np.outer(heights, widths)
-        self._dtype = np.min_scalar_type(int(areas.max()) * 256 - 1).type
-        self._areas = areas.astype(self._dtype) if np.ptp(areas) else self._dtype(areas[0, 0])
+        dtype = np.min_scalar_type(int(areas.max()) * 256 - 1).type
+        self._areas = areas.astype(dtype) if np.ptp(areas) else dtype(areas[0, 0])
+        self._bands, *self._rooms = np.empty((3, size[0] * self._length), dtype)
         starts = np.arange(size[0])[:, None] * self._length + np.arange(3)[:, None, None]
-        self._firsts = starts + lefts * step
-        self._wider = (widths > self._narrowest).astype(self._dtype) if np.ptp(widths) else None
-        self._lasts = starts + (lefts + widths - 1) * step
+        self._firsts, self._lasts = starts + lefts * step, starts + (lefts + widths - 1) * step
+        self._wider = (widths > self._narrowest).astype(dtype) if np.ptp(widths) else None
 
     def __call__(self, screen: Bytes) -> Bytes:
         # Whole rows of bytes, padding and all: NumPy is slow along an axis of three.
         lines = as_strided(screen, (len(screen), self._length), (screen.strides[0], 1))
+        bands = self._bands.reshape(-1, self._length)
         if self._even:
-            bands = lines.reshape(len(self._rows), -1, self._length).sum(axis=1, dtype=self._dtype)
+            np.add.reduce(lines.reshape(len(bands), -1, self._length), 1, bands.dtype, bands)
         else:
-            bands = np.empty((len(self._rows), self._length), self._dtype)
             for band, (top, bottom) in zip(bands, self._rows, strict=True):
-                np.add.reduce(lines[top:bottom], 0, self._dtype, band)
-        flat = bands.ravel()
-        sums = _runs(flat, self._narrowest, self._step).take(self._firsts, mode="wrap")
+                np.add.reduce(lines[top:bottom], 0, bands.dtype, band)
+        runs = _runs(self._bands, self._narrowest, self._step, self._rooms)
+        sums = runs.take(self._firsts, mode="wrap")  # the mode with the cheapest check
         if self._wider is not None:
-            sums += flat.take(self._lasts, mode="wrap") * self._wider
+            sums += self._bands.take(self._lasts, mode="wrap") * self._wider
         sums += self._areas // 2
         sums //= self._areas
         frame: Bytes = sums.astype(np.uint8)
         return frame
 
 
-_scaler = functools.lru_cache(maxsize=4)(_Scaler)
+class _Scalers(threading.local):
+    """Each thread has its own, for their buffers."""
+
+    def __init__(self) -> None:
+        self.get = functools.lru_cache(maxsize=4)(_Scaler)
+
+
+_SCALERS = _Scalers()
 
 
 def as_screen(screen: Any) -> Bytes:
@@ -102,7 +119,7 @@ def scale(screen: Bytes, size: tuple[int, int] = SIZE) -> Bytes:
     if colours.strides[1] not in (3, 4) or abs(colours.strides[2]) != 1:
         colours = np.array(colours, order="C")
     order = colours.strides[2]  # -1 in a view of a BGR buffer
-    scaler = _scaler(len(colours), colours.shape[1], colours.strides[1], size)
+    scaler = _SCALERS.get(len(colours), colours.shape[1], colours.strides[1], size)
     return scaler(colours[:, :, ::order])[::order]
 
 

@@ -1,5 +1,7 @@
 """The scaler against Pillow and plain sums, and the stream's ticks."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -52,6 +54,12 @@ def test_memory_layout_changes_nothing(height, width):
     ]
     for view in views:
         np.testing.assert_array_equal(scale(view, (5, 7)), scale(rgb, (5, 7)))
+
+
+def test_threads_do_not_share_buffers():
+    screens = [np.roll(noise(360, 640), shift, axis=1) for shift in range(32)]
+    with ThreadPoolExecutor(4) as pool:
+        np.testing.assert_array_equal(list(pool.map(scale, screens)), list(map(scale, screens)))
 
 
 @pytest.mark.parametrize(

@@ -31,6 +31,7 @@ from ...train.pruners import Pruning
 from .. import sysroot
 from ..sweep import privileged_report, running, store
 from ..sweep.privileged import STUDENT, Privileged, Source, estimate
+from ..tables import SIMULATED
 from .common import Burst, Figure, at_least, interleaved, one_by_one, show
 from .privileged import DEFAULT, UNTAUGHT, compared
 from .startup import metered
@@ -64,7 +65,7 @@ def _lab() -> Lab:
 @functools.cache
 def _experiment() -> tuple[running.Sweep, list[Network]]:
     """One pass of the five folds on 1 s windows, and the student that each fold chose."""
-    source = Source("example game (simulated)", _lab(), _footage().name)
+    source = Source("example game", _lab(), _footage().name)
     plan = Privileged([source], windows=[1.0], repeats=[0])
     sweep = running.run(plan, _kept("protocol"), running.Where(), b"", [])
     students = []
@@ -95,7 +96,7 @@ def _in_onnx(model: bytes) -> Callable[[Any], Any]:
 
 def experiment() -> Iterator[Figure]:
     sweep, students = _experiment()
-    print(*privileged_report.summary(sweep), "", sep="\n\n")
+    print(SIMULATED, *privileged_report.summary(sweep), "", sep="\n\n")
     counts, right, rows = [], dict[str, list[float]](), []
     for index, dense in enumerate(students):
         test, files = protocol.fold(_lab(), 1.0, 0, index).student.test, _shipped(index).files
