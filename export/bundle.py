@@ -104,8 +104,7 @@ def _about(manifest: Manifest) -> bytes:
         f"{age * framing.tick_seconds:g}" for age in ages(framing.window_ticks, frames)
     )
     paragraphs = (
-        f"A{NO_C[1:]}. Run a .onnx or .tflite file, or use "
-        "affectedge.edge.Predictor from Python.",
+        f"A{NO_C[1:]}. Run a .onnx or .tflite file, or use affectedge.edge.Predictor from Python.",
         f'The input "windows" is uint8 [batch, {3 * frames}, {rows}, {columns}]: the red, green '
         f"and blue planes of {frames} frame(s), from {before} s ago. The top row comes first. Each "
         "value is the rounded mean of the screen's pixels in that cell, as a box filter gives.",
