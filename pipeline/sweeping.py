@@ -60,7 +60,8 @@ def summary(found: Sweep, protocol: str | None, out: str) -> str:
         parts += privileged_report.summary(found)
     else:
         parts += [
-            f"{p.title}: test CCC\n{tables.as_text(report.summary(p))}" for p in panel.panels(found)
+            f"{p.title}: test CCC\n{tables.as_text(report.summary(p))}\n{report.baselines(p)}"
+            for p in panel.panels(found)
         ]
     return "\n\n".join([*parts, f"The report is {Path(out) / 'report.html'}."])
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..sweep.panel import panels
-from ..sweep.report import summary
+from ..sweep.report import baselines, summary
 from ..sweep.running import Sweep
 from . import plain_torch
 from .common import DATA_SET, SEEDS, Figure, at_least, show
@@ -21,6 +21,7 @@ def paper_protocol() -> Iterator[Figure]:
         for panel in panels(Sweep.open(out)):
             (_, *header), *rows = summary(panel)
             show([panel.title, *header], rows)
+            print(baselines(panel), end="\n\n")
     theirs, _ = metered("-m", plain_torch.__name__, seeds)
     show(["", "seconds"], [["sweep", f"{ours:.0f}"], ["plain torch", f"{theirs:.0f}"]])
     yield at_least("--protocol paper against a plain torch script", theirs / ours, 2)

@@ -42,9 +42,13 @@ def _with_legend(figure: Figure) -> Figure:
     return figure
 
 
+def _stretched(sparsity: Any) -> Any:
+    return -np.log1p(-np.minimum(sparsity, 1 - 1e-9))
+
+
 def _sparsity_axis(axes: Axes, levels: list[float]) -> None:
     if levels[-1] > 0.9:  # each step to the right is then the same factor fewer weights
-        axes.set_xscale("function", functions=(lambda s: -np.log1p(-s), lambda x: -np.expm1(-x)))
+        axes.set_xscale("function", functions=(_stretched, lambda x: -np.expm1(-x)))
         axes.set_xlim(min(levels[0], 0.9) - 0.1, 1 - 0.85 * (1 - levels[-1]))
     ticks = [level for level in levels if levels[-1] <= 0.9 or not 0 < level < 0.5]
     ticks = ticks[:: -1 - len(ticks) // 10]
@@ -136,7 +140,7 @@ def fronts(panel: Panel, costs: dict[str, str]) -> Figure:
             levels = (panel.pruners | panel.baselines).get(name, {}).values()
             known = [[row for row in rows if cost in row] for rows in levels]
             points = [
-                (max(float(np.median([row[cost] for row in rows])), 1e-2), mean(rows, "ccc").value)
+                (float(np.median([row[cost] or 1 for row in rows])), mean(rows, "ccc").value)
                 for rows in filter(None, known)
             ]
             if points:

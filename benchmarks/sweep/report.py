@@ -20,12 +20,17 @@ _LISTED_FAILURES = 50
 
 
 def summary(panel: Panel) -> Table:
-    """Test CCC, with a row for each level and a column for each model."""
-    models = panel.pruners | panel.baselines
+    """Test CCC, with a row for each level and a column for each way of getting there."""
+    models = panel.pruners | {n: levels for n, levels in panel.baselines.items() if any(levels)}
     return [["removed", *models]] + [
         [percent(s), *(f"{mean(m[s], 'ccc'):.3f}" if s in m else "" for m in models.values())]
-        for s in sorted({*panel.levels, 0.0})
+        for s in panel.levels
     ]
+
+
+def baselines(panel: Panel) -> str:
+    found = (f"{name} {mean(m[0], 'ccc'):.3f}" for name, m in panel.baselines.items() if 0 in m)
+    return f"Baselines: {', '.join(found)}."
 
 
 def _measures(panel: Panel, prefix: str = "") -> Table:
@@ -72,7 +77,8 @@ def _parts(panel: Panel) -> Iterator[Part]:
     yield Part(
         "CCC against sparsity",
         "Means over seeds, with 95% intervals. Each seed splits the players anew. Scratch is a "
-        "dense network of that size, trained from the start by the same recipe.",
+        "dense network of that size, trained from the start by the same recipe. A constant output "
+        f"has a CCC of 0, which may be above the worst tenth's. {baselines(panel)}",
         drawings.curves(panel),
         summary(panel),
     )
