@@ -89,4 +89,4 @@ BASELINES: dict[str, Callable[[Data], Baseline]] = {
     "ridge": ridge,
     "boosting": boosting,
 }
-USUAL = ("clock", "ridge")  # a build shows these; boosting is slower and no better
+USUAL = ("clock", "ridge")  # a build shows these; boosting would take as long as the training
