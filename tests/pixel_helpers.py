@@ -33,7 +33,7 @@ def pixel_network(size, filters, frames=2, hidden=(9,), outputs=2, planes=None, 
     return network, images.clip(0, 255).astype(np.uint8)
 
 
-def write_video(path, times, draw, size=(36, 64), last=0.1):
+def write_video(path, times, draw, size=(36, 64), last=0.1, turned=0):
     """`draw(seconds)` gives each frame's colour or image. WebM or MP4, by the suffix."""
     with av.open(str(path), "w") as file:
         webm = path.suffix == ".webm"
@@ -41,6 +41,8 @@ def write_video(path, times, draw, size=(36, 64), last=0.1):
         codec, shape = "libvpx" if webm else "libx264", {"height": size[0], "width": size[1]}
         stream = file.add_stream(codec, round(1 / last), options | {"threads": "1"}, **shape)
         stream.time_base = stream.codec_context.time_base = Fraction(1, 1000)
+        if turned:
+            stream.set_display_rotation(turned)
         for seconds in times:
             image = np.broadcast_to(np.uint8(draw(seconds)), (*size, 3))
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image))

@@ -66,6 +66,14 @@ def test_an_offset_moves_the_frames(tmp_path, offset, first, start):
     np.testing.assert_allclose(shown, start + np.arange(film.ticks) / 4, atol=0.1)
 
 
+def test_a_phones_turned_video_is_read_upright(tmp_path):
+    image = np.zeros((36, 64, 3))
+    image[:, 32:] = 250  # a quarter turn to the left puts this on top
+    write_video(tmp_path / "ann_1.mp4", TENTHS, lambda seconds: image, turned=90)
+    (frame,) = footage.Footage([times_shown(tmp_path)[0]]).take(np.array([0]))
+    assert frame[:, :40].min() > 200 > 50 > frame[:, 50:].max()
+
+
 @pytest.mark.parametrize(
     "name",
     [

@@ -59,6 +59,10 @@ def test_a_larger_live_screen_gives_what_its_video_does(affectedge, log, built):
     assert len(replayed) == 29
     for row in replayed:
         assert pushed[float(row["time"])] == pytest.approx(float(row["arousal"]), abs=1e-5)
+    paired = csv.DictReader(
+        io.StringIO(affectedge("predict", built, log, "--video", log.parent).stdout)
+    )
+    assert [r["arousal"] for r in paired if r["player"] == "p1"] == [r["arousal"] for r in replayed]
     assert_refused(affectedge("predict", built, log), "reads pixels", "--video")
 
 
