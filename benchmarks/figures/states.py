@@ -20,7 +20,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from ...edge import InputError
-from ...edge.arrays import Floats
+from ...edge.arrays import Floats, Ints
 from ...edge.metrics import auc
 from ...export.compact import compact
 from ...train import datasets, defaults
@@ -176,43 +176,57 @@ def balancing() -> Iterator[Figure]:
     yield Figure("AC-GANs that clearly beat SMOTE on real data", found, f"default: {default}", met)
 
 
-def _problems() -> Iterator[tuple[Floats, Floats, Floats, Floats, Floats]]:
-    """Ten of the papers' size: rows, labels and players to select on; rows and labels to score."""
+def _problems(columns: int, draws: int) -> Iterator[tuple[Floats, Floats, Ints, Floats, Floats]]:
+    """Of the papers' size: rows, labels and players to select on; rows and labels to score."""
     for data in (stress(), simulated()):
         samples = data.development
         tables = study.scaled_tables(data, bank(data.framing).fitted(samples.windows))
-        for fold, (seen, unseen) in enumerate(folds.pairs(data.folds)):
-            rng, labels = np.random.default_rng(fold), samples.labels[:, fold % len(data.states)]
-            x = rng.permutation(tables(fold), axis=1)[:, :96]
-            seen = np.sort(rng.permutation(seen)[:600])
-            yield x[seen], labels[seen], samples.players[seen] * 1.0, x[unseen], labels[unseen]
+        for number, (seen, unseen) in enumerate(folds.pairs(data.folds) * draws):
+            draw, fold = divmod(number, 5)
+            rng = np.random.default_rng(number)
+            labels = samples.labels[:, (fold + draw) % len(data.states)]
+            x = rng.permutation(tables(fold), axis=1)[:, :columns]
+            rows = np.sort(rng.permutation(seen)[:600])
+            yield x[rows], labels[rows], samples.players[rows], x[unseen], labels[unseen]
 
 
-def forward_selection() -> Iterator[Figure]:
-    """12 of 96 features, on the same inner folds. The SVM that guides the peer judges both."""
-    svm = make_pipeline(StandardScaler(), SVC(gamma=0.5 / 12, class_weight="balanced"))
+def against_peer(count: int, columns: int, draws: int) -> tuple[float, Floats]:
+    """The speed-up, and each problem's gain in AUC. The SVM that guides the peer judges both."""
+    svm = make_pipeline(StandardScaler(), SVC(gamma=0.5 / count, class_weight="balanced"))
     seconds, areas = defaultdict(list), defaultdict(list)
-    for x, labels, players, unseen, answers in _problems():
-        dealt = folds.stratified(labels, players.astype(int), 4, np.random.default_rng(0))
+    for x, labels, players, unseen, answers in _problems(columns, draws):
+        dealt = folds.stratified(labels, players, 4, np.random.default_rng(0))
         inner = functools.partial(folds.pairs, dealt)
         peer = SequentialFeatureSelector(
-            svm[-1], n_features_to_select=12, scoring="roc_auc", cv=inner()
+            svm[-1], n_features_to_select=count, scoring="roc_auc", cv=inner()
         )
         for name in ("ours", "scikit-learn"):
             with one_thread():
                 start = time.process_time()
                 if name == "ours":
-                    chosen = selection.forward(x, labels > 0, 12, inner)
+                    chosen = selection.forward(x, labels > 0, count, inner)
                 else:
                     chosen = peer.fit(svm[0].fit_transform(x), labels).get_support(indices=True)
                 seconds[name].append(time.process_time() - start)
             scores = svm.fit(x[:, chosen], labels).decision_function(unseen[:, chosen])
             areas[name].append(auc(scores, answers))
-    rows = ([name, f"{np.mean(seconds[name]):.3f}", _mean(areas[name])] for name in areas)
-    show(["selector", "CPU seconds", "AUC on unseen players"], rows)
-    yield at_least("forward selection", sum(seconds["scikit-learn"]) / sum(seconds["ours"]), 2)
-    gains = np.subtract(areas["ours"], areas["scikit-learn"])
-    yield Figure("its AUC less the peer's", _mean(gains, "+"), ">= -0.01", gains.mean() >= -0.01)
+    gains = {name: np.subtract(own, areas["scikit-learn"]) for name, own in areas.items()}
+    show(
+        [f"{count} of {columns}", "CPU seconds", "AUC on unseen players", "less the peer's"],
+        (
+            [n, f"{np.mean(seconds[n]):.3f}", f"{np.mean(areas[n]):.3f}", _mean(gains[n], "+")]
+            for n in areas
+        ),
+    )
+    return sum(seconds["scikit-learn"]) / sum(seconds["ours"]), gains["ours"]
+
+
+def forward_selection() -> Iterator[Figure]:
+    """Ten large problems, and thirty small ones, which the peer has time for."""
+    ratios, gains = zip(against_peer(12, 96, 1), against_peer(6, 32, 3), strict=True)
+    yield at_least("forward selection", min(ratios), 2)
+    gain = np.concatenate(gains).mean()
+    yield Figure("its AUC less the peer's", f"{gain:+.3f}", ">= -0.01", gain >= -0.01)
 
 
 def whole_build() -> Iterator[Figure]:
