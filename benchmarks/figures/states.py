@@ -223,9 +223,9 @@ def against_peer(count: int, columns: int, draws: int) -> tuple[float, Floats]:
 
 def forward_selection() -> Iterator[Figure]:
     """Ten large problems, and thirty small ones, which the peer has time for."""
-    ratios, gains = zip(against_peer(12, 96, 1), against_peer(6, 32, 3), strict=True)
-    yield at_least("forward selection", min(ratios), 2)
-    gain = np.concatenate(gains).mean()
+    cases = against_peer(12, 96, 1), against_peer(6, 32, 3)
+    yield at_least("forward selection", min(ratio for ratio, _ in cases), 2)
+    gain = np.concatenate([gains for _, gains in cases]).mean()
     yield Figure("its AUC less the peer's", f"{gain:+.3f}", ">= -0.01", gain >= -0.01)
 
 
