@@ -74,6 +74,8 @@ def choose(
     tried: dict[Candidate, Network] = {}
     for level in ladder if sparsity is None else (sparsity,):
         network = prune(level)
+        if sparsity is None and network.weights > dense.weights:  # a refit fills in its zeros
+            level, network = 0.0, prune(0)
         found = validation.through(network)
         lost = accuracy - validation.accuracy(found)
         last = Candidate(level, network.shape, network.weights, lost, agreement(found, taught))
