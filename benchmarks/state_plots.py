@@ -16,9 +16,9 @@ _COLOURS = {**COLOURS, "winner": "#222222", "logistic": COLOURS["ridge"]}
 def _panels(figure: Figure, states: list[str], x: str, y: str) -> Iterator[tuple[str, Any]]:
     columns = min(3, len(states))
     rows = -(-len(states) // columns)
-    figure.set_size_inches(9, 0.4 + 3.1 * rows)
+    figure.set_size_inches(9, 0.4 + 2.9 * rows)
     for place, state in enumerate(states):
-        axes = figure.add_subplot(rows, columns, place + 1, box_aspect=1)
+        axes = figure.add_subplot(rows, columns, place + 1, box_aspect=1 if columns < 3 else None)
         axes.axline((0, 0), slope=1, color="#cccccc", linewidth=0.8)
         axes.set_title(state[:30], loc="left")
         axes.set(xlabel=x, ylabel="" if place % columns else y)
