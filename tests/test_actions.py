@@ -1,6 +1,10 @@
 """Event logs that name each row's event in a column of text."""
 
+import json
+
 import numpy as np
+import openpyxl
+import pyarrow.parquet
 import pytest
 
 from affectedge.edge import InputError
@@ -51,3 +55,24 @@ def test_text_is_counted_only_when_asked_and_within_a_limit(tmp_path):
     paths[2].write_text("player,time,Action\n" + "".join(f"bo,{n / 99},a{n}\n" for n in range(300)))
     with pytest.raises(InputError, match=r"'Action'.* 256 kinds"):
         read_log(paths, LogOptions(events=("action",)), need_label=False)
+
+
+@pytest.mark.parametrize("suffix", [".xlsx", ".parquet", ".jsonl"])
+def test_every_format_counts_the_same_words(tmp_path, suffix):
+    rows = [
+        {"player": "ana", "time": t / 4, "pulse": 70 + t % 3, "action": ["jump", "heal"][t % 3 > 0]}
+        for t in range(12)
+    ]
+    path = tmp_path / f"log{suffix}"
+    if suffix == ".xlsx":
+        book = openpyxl.Workbook()
+        for row in (rows[0], *(row.values() for row in rows)):
+            book.active.append(list(row))
+        book.save(path)
+    elif suffix == ".parquet":
+        pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), path)
+    else:
+        path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    source = read_log([path], LogOptions(events=("action",)), need_label=False)
+    assert source.features == ("pulse", "action=heal", "action=jump")
+    assert source.sessions[0].rows.sum(axis=0).tolist() == [71 * 12, 8, 4]

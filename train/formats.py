@@ -75,8 +75,7 @@ class _Loaded(Source):
         self._table = table
 
     def batches(self, columns: Sequence[int]) -> Iterator[pa.RecordBatch]:
-        table, self._table = self._table.select(columns), None
-        yield from table.combine_chunks().to_batches(_BATCH_ROWS)
+        yield from self._table.select(columns).combine_chunks().to_batches(_BATCH_ROWS)
 
 
 def _flat(table: pa.Table) -> pa.Table:
