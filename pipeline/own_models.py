@@ -78,7 +78,7 @@ def _pruned(network: Network, data: Data, config: Config, beside: Sequence[str])
         )
     from ..train.imported import pruning
 
-    run = traces.run_of(config, data, pruning.bounded(network, data), beside)
+    run = traces.run_of(config, data, pruning.bounded(network, data.parts.values()), beside)
     numbered = tuple(f"{data.output}{index}" for index in range(network.outputs))
     run = replace(
         run,

@@ -229,3 +229,15 @@ def test_a_function_that_is_not_supported_is_named(last, words):
 def test_bad_arrays_are_refused(data, groups, words):
     with pytest.raises(InputError, match=words):
         prune(nn.Sequential(nn.Linear(6, 4), nn.ReLU(), nn.Linear(4, 1)), data, groups)
+
+
+@pytest.mark.parametrize("pruner", ["np-vr", "bp-vr", "cp-vr"])
+def test_the_test_players_rows_change_no_pruned_answer(pruner):
+    model, options = regressor(), {"pruner": pruner, "sparsity": 0.6}
+    run = prune(model, (X, Y), GROUPS, **options)
+    tested = np.isin(GROUPS, run.results.players["test"])
+    wild = np.where(tested[:, None], X * 9, X)
+    other = prune(model, (wild, np.where(tested, -Y, Y)), GROUPS, **options)
+    np.testing.assert_allclose(other.shipped(X[~tested]), run.shipped(X[~tested]), rtol=1e-4)
+    ends = other.shipped.front(wild)
+    assert 0 < ends.min() < ends.max() < 1  # no row that was given is clipped
