@@ -77,6 +77,24 @@ def test_later_steps_need_no_videos(affectedge, built, tmp_path, monkeypatch):
     assert not (tmp_path / "empty").exists()
 
 
+@pytest.mark.slow
+def test_a_saved_run_is_pruned_again(affectedge, built, tmp_path):
+    done = affectedge(
+        "prune", built, "--pruner", "np-in", "--sparsity", 0.5, "--out", tmp_path / "r"
+    )
+    assert done.returncode == 0, done.stderr
+    assert json.loads((tmp_path / "r/results.json").read_text())["weights_removed"] >= 0.5
+
+
+def test_the_fingerprint_changes_only_with_the_footage(log, tmp_path):
+    folder = shutil.copytree(log.parent, tmp_path / "videos")
+    config = Config(logs=log, video=folder, window=1)
+    first, again = steps.read(config), steps.read(config)
+    assert first.fingerprint() == again.fingerprint()
+    shutil.copy(folder / "p2_1.webm", folder / "p0_1.webm")
+    assert steps.read(config).fingerprint() != first.fingerprint()
+
+
 def test_a_slow_log_of_labels_alone_is_enough(log, tmp_path):
     names = ("player", "session", "time", "arousal")
     labels = write_rows(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
@@ -26,7 +26,7 @@ from . import columns, limits
 from .defaults import LABEL_DELAY_SECONDS, WINDOW_SECONDS
 from .leaks import unusable
 from .sessions import Log, Session, listed
-from .simulation import PLAYER_PREFIX
+from .simulation import any_simulated
 
 log = logging.getLogger(__name__)
 
@@ -53,15 +53,20 @@ class Data:
 
     @property
     def simulated(self) -> bool:
-        return any(n.startswith(PLAYER_PREFIX) for part in self.parts.values() for n in part.names)
+        return any(any_simulated(part.names) for part in self.parts.values())
 
     def fingerprint(self) -> str:
         shaping = replace(self.framing, lows=(), highs=())  # the ranges change no window
-        digest = hashlib.sha256(repr(shaping).encode())
-        for part in self.parts.values():
-            for array in (part.windows.ticks, part.windows.ends, part.labels, part.players):
-                digest.update(np.ascontiguousarray(array).data)
-        return digest.hexdigest()
+        return fingerprint(shaping, self.parts.values())
+
+
+def fingerprint(settings: object, parts: Iterable[Samples]) -> str:
+    digest = hashlib.sha256(repr(settings).encode())
+    for part in parts:
+        for array in (part.windows.ticks, part.windows.ends, part.labels, part.players):
+            held = isinstance(array, np.ndarray)  # footage is on a disk, and stands for itself
+            digest.update(np.ascontiguousarray(array).data if held else array.tobytes())
+    return digest.hexdigest()
 
 
 def split_players(players: Sequence[str], seed: int) -> list[set[str]]:
