@@ -14,6 +14,11 @@ Ints = NDArray[np.integer[Any]]
 Bools = NDArray[np.bool_]
 
 
+def evenly(count: int, most: float) -> Ints:
+    """Indices spread over `count` items, from the first to the last: all of them, or `most`."""
+    return np.linspace(0, count - 1, int(min(count, most))).astype(np.int64)
+
+
 def freeze(layer: object, dtype: type, *names: str) -> None:
     """Make these fields of a frozen dataclass read-only arrays of its own."""
     for name in names:

@@ -6,7 +6,8 @@ import hashlib
 import json
 import os
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -25,6 +26,7 @@ NO_C = (
     "a model that reads pixels has no C export and no native library, because the convolutions "
     "of ONNX Runtime and LiteRT are well tuned already"
 )
+_MEND = "copy the folder again, or build it again"
 
 
 def at_precision(name: str, precision: str) -> str:
@@ -42,6 +44,27 @@ def check_format(found: object, path: Path) -> None:
         raise InputError(
             f"{path} has format {found} and this version reads up to {FORMAT}; upgrade affectedge"
         )
+
+
+@contextmanager
+def record(path: Path, fix: str) -> Iterator[dict[str, Any]]:
+    """A stored JSON file. Whatever the caller then finds amiss in it counts as damage."""
+    try:
+        content = json.loads(path.read_bytes())
+        check_format(content["format"], path)
+        if content["format"] != FORMAT:
+            raise ValueError("format")
+        yield content
+    except InputError:
+        raise
+    except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is damaged; {fix}") from error
+
+
+def check_sum(content: Mapping[str, Any], checksum: str) -> None:
+    """For use within `record`."""
+    if content["checksum"] != checksum:
+        raise ValueError("checksum")
 
 
 @dataclass(frozen=True)
@@ -122,17 +145,9 @@ class Bundle:
             raise InputError(
                 f"{folder} has no {MANIFEST}; name the bundle folder that `affectedge build` wrote"
             )
-        try:
-            content = json.loads((folder / MANIFEST).read_bytes())
-            check_format(content["format"], folder)
+        with record(folder / MANIFEST, _MEND) as content:
             manifest, hashes = Manifest.from_json(content), dict(content["files"].items())
-            intact = content["format"] == FORMAT and content["checksum"] == manifest.checksum()
-        except InputError:
-            raise
-        except (AttributeError, KeyError, RecursionError, TypeError, ValueError):
-            intact = False
-        if not intact:
-            raise _damaged(folder / MANIFEST, "is damaged")
+            check_sum(content, manifest.checksum())
         return cls(manifest, {name: read_verified(folder, name, hashes[name]) for name in hashes})
 
 
@@ -161,4 +176,4 @@ def read_verified(folder: Path, name: str, expected: str) -> bytes:
 
 
 def _damaged(path: Path, problem: str) -> InputError:
-    return InputError(f"{path} {problem}; copy the folder again, or build it again")
+    return InputError(f"{path} {problem}; {_MEND}")

@@ -11,7 +11,8 @@ import numpy as np
 
 from ..benchmarks.results import Results
 from ..edge import Bundle, InputError, Manifest, Network
-from ..edge.bundle import FORMAT, check_format, read_verified, sha256
+from ..edge.arrays import evenly
+from ..edge.bundle import FORMAT, check_sum, read_verified, record, sha256
 from ..edge.samples import Samples
 from .config import Config
 from .folder import RESULTS, TOOL
@@ -41,9 +42,8 @@ class Run:
         """The file of "calibration", "validation" or "holdout"."""
         samples: Samples = getattr(self, name)
         if self.manifest.screen and len(samples) > _KEPT_CLIPS:
-            spaced = np.linspace(0, len(samples) - 1, _KEPT_CLIPS, dtype=int)
             everyone = np.unique(samples.players, return_index=True)[1]
-            samples = samples.take(np.union1d(spaced, everyone))
+            samples = samples.take(np.union1d(evenly(len(samples), _KEPT_CLIPS), everyone))
         return samples.to_bytes()
 
     def contents(self) -> dict[str, bytes]:
@@ -60,6 +60,7 @@ class Run:
             **asdict(self.results),
             "config": asdict(self.config),
             "manifest": self.manifest.to_json(),
+            "checksum": self.manifest.checksum(),
             "files": {name: sha256(content) for name, content in files.items()},
         }
         return {**files, RESULTS: json.dumps(results, indent=2).encode() + b"\n"}
@@ -72,9 +73,7 @@ class Run:
             raise InputError(
                 f"{folder} has no {RESULTS}; name a folder that `train` or `build` wrote"
             )
-        try:
-            content = json.loads((folder / RESULTS).read_bytes())
-            check_format(content["format"], folder)
+        with record(folder / RESULTS, "build the run again") as content:
 
             def read(name: str) -> bytes:
                 return read_verified(folder, f"{name}.npz", content["files"][f"{name}.npz"])
@@ -86,9 +85,6 @@ class Run:
                 if f"{name}.npz" in content["files"]
             }
             config, manifest = Config(**content["config"]), Manifest.from_json(content["manifest"])
+            check_sum(content, manifest.checksum())
             results = Results.from_json(content)
             return cls(config, manifest, results, networks, **samples, bundle=None, report=None)
-        except InputError:
-            raise
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
-            raise InputError(f"{folder / RESULTS} is damaged; build the run again") from error

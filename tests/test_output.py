@@ -1,5 +1,6 @@
 """A run appears whole, and nothing of the user's is lost."""
 
+import json
 import os
 import resource
 import shutil
@@ -94,3 +95,10 @@ def test_a_damaged_run_is_refused(affectedge, out, name):
     (out / name).write_bytes((out / name).read_bytes()[:-9])
     assert_refused(affectedge("bench", out), name)
     assert_refused(affectedge("export", out), name)
+
+
+def test_a_run_with_one_wrong_digit_exports_nothing(affectedge, out):
+    stored = json.loads((out / "results.json").read_text())
+    stored["manifest"]["medians"][0] += 1
+    (out / "results.json").write_text(json.dumps(stored))
+    assert_refused(affectedge("export", out), "results.json is damaged")

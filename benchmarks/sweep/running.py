@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from ...edge import InputError
-from ...edge.bundle import FORMAT, check_format, sha256
+from ...edge.bundle import FORMAT, check_sum, record, sha256
 from ..tables import as_cell
 from . import store
 from .engine import Engine
@@ -61,17 +61,10 @@ class Sweep:
         path = Path(folder) / SUMMARY
         if not path.is_file():
             raise InputError(f"{folder} has no {SUMMARY}; name a folder that `sweep` wrote")
-        try:
-            content = json.loads(path.read_bytes())
-            check_format(content["format"], path)
+        with record(path, "run the sweep again, which repeats no work") as content:
             sweep = cls(content["tables"], content["credits"], content["finished"])
-            if (content["format"], content["checksum"]) == (FORMAT, sweep.checksum()):
-                return sweep
-        except InputError:
-            raise
-        except (KeyError, TypeError, ValueError):
-            pass
-        raise InputError(f"{path} is damaged; run the sweep again, which repeats no work")
+            check_sum(content, sweep.checksum())
+        return sweep
 
 
 class Plan(Protocol):
