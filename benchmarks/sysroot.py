@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import filelock
-import platformdirs
 
 from ..edge import InputError
 from ..edge.bundle import sha256
+from ..train.cache import cache
 
 log = logging.getLogger(__name__)
 
@@ -47,11 +47,6 @@ ARMHF = Guest(
     ("python3.11", "libstdc++6", "python3-numpy"),
     ("tflite-runtime",),
 )
-
-
-def cache() -> Path:
-    folder = os.environ.get("AFFECTEDGE_CACHE") or platformdirs.user_cache_dir("affectedge")
-    return Path(folder).absolute()
 
 
 def pip_install(guest: Guest, folder: Path, requirements: Sequence[str]) -> list[str]:

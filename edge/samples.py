@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .arrays import Floats, Ints, pack, unpack
+from .arrays import Floats, Ints, evenly, pack, unpack
 from .framing import Windows
 from .metrics import auc, ccc
 from .screen import Clips
@@ -34,7 +34,7 @@ class Samples:
 
     def at_most(self, count: int) -> Samples:
         """Evenly spaced samples, so that a step's cost stops growing with the log."""
-        return self.take(np.linspace(0, len(self) - 1, min(count, len(self))).astype(np.int64))
+        return self.take(evenly(len(self), count))
 
     def through(self, model: Callable[[Floats], Floats]) -> Floats:
         """The model's outputs for every window, [n, outputs]."""

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ..edge import InputError
-from ..edge.bundle import NO_C
+from ..edge.bundle import NAME, NO_C
 from ..edge.screen import FRAMES
 from ..train import datasets, defaults
 from ..train.columns import TIME_UNITS, LogOptions
@@ -191,7 +191,7 @@ class Config:
         "prune", _number(0, 1e9), "KB", "the most that any one model file may take"
     )
 
-    name: str = _option("export", str, "PREFIX", "of the C functions and files", "affect")
+    name: str = _option("export", str, "PREFIX", "of the C functions and files", NAME)
     platform: tuple[str, ...] = _option(
         "export", _list(str), "NAME,...", "more systems to compile libraries for", ()
     )

@@ -4,9 +4,8 @@ import logging
 import math
 from dataclasses import replace
 
-import numpy as np
-
 from ..benchmarks.results import Accuracy
+from ..edge.arrays import evenly
 from ..edge.samples import Samples
 from ..edge.screen import SIZE
 from ..train import baselines
@@ -29,10 +28,7 @@ def read(config: Config) -> Views:
     views = lab.split(config.seed, config.window, config.label_delay)
     if config.video:
         counts = map(len, views.student.parts.values())
-        limits = zip(counts, (math.inf, _VALIDATION, _TEST), strict=True)
-        views = views.take(
-            [np.linspace(0, n - 1, int(min(n, most)), dtype=int) for n, most in limits]
-        )
+        views = views.take(list(map(evenly, counts, (math.inf, _VALIDATION, _TEST))))
     modality = public_modalities(config.modality, source, lab.privileged)
     return replace(views, student=traces.checked(config, source, views.student, modality))
 

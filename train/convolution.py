@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ..edge import Network
-from ..edge.arrays import Floats
+from ..edge.arrays import Floats, evenly
 from ..edge.framing import Windows
 from ..edge.network import Conv, Dense, Pixels
 from ..edge.screen import SIZE
@@ -43,7 +43,7 @@ def levels(network: Network, windows: Windows) -> tuple[Floats, Floats]:
     """The mean and the spread of each input of the first convolution, over some of `windows`."""
     first = network.dense[0]
     assert isinstance(first, Conv)
-    some = windows[np.linspace(0, len(windows) - 1, min(32, len(windows))).astype(np.intp)]
+    some = windows[evenly(len(windows), 32)]
     x = network.front(some, np.float32).reshape(-1, first.channels)[::7].astype(np.float64)
     centre, spread = x.mean(axis=0), np.full(first.channels, max(x.std(axis=0).mean(), 0.01))
     return np.tile(centre, first.kernel**2), np.tile(spread, first.kernel**2)

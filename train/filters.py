@@ -9,13 +9,13 @@ import numpy as np
 import torch
 
 from ..edge import Network
-from ..edge.arrays import Floats
+from ..edge.arrays import Floats, evenly
 from ..edge.framing import Windows
 from ..edge.network import BLOCK, Conv, Dense, in_blocks
 from ..edge.samples import Samples
 from .blocks import refit_within
 from .convolution import BATCH, ConvStack, levels, sensitivities
-from .fit import absorb, ramp
+from .fit import absorb, ramp, rebalanced
 from .repair import Teacher
 
 _WINDOWS = 2048
@@ -76,22 +76,15 @@ class FilterTeacher(Teacher):
 
 
 def _balanced(network: Network, windows: Windows) -> list[Dense]:
-    """The same function with every hidden unit at one scale, so that one step size suits all."""
     layers = list(network.dense)
     spreads: list[Floats] = []
-    some = windows[np.linspace(0, len(windows) - 1, 64).astype(np.intp)]
+    some = windows[evenly(len(windows), 64)]
     with torch.no_grad():
         ConvStack(network).run(
             some, lambda x, z: spreads.append(z.transpose(0, 1).flatten(1).std(dim=1).numpy())
         )
     for index, spread in enumerate(spreads[:-1]):
-        layer, following = layers[index : index + 2]
-        spread = np.where(spread > 1e-12, spread, 1)
-        layers[index] = replace(
-            layer, weight=layer.weight / spread[:, None], bias=layer.bias / spread
-        )
-        taps = np.resize(spread, following.weight.shape[1])
-        layers[index + 1] = replace(following, weight=following.weight * taps)
+        layers[index : index + 2] = rebalanced(layers[index], layers[index + 1], spread)
     return layers
 
 

@@ -56,6 +56,16 @@ def absorb(layer: Dense, centre: Floats, spread: Floats) -> Dense:
     return replace(layer, weight=weight, bias=layer.bias - weight @ centre)
 
 
+def rebalanced(layer: Dense, following: Dense, spread: Floats) -> tuple[Dense, Dense]:
+    """The same function with each ReLU unit's `spread` made 1, so that one step size suits all."""
+    spread = np.where(spread > 1e-12, spread, 1)
+    taps = np.resize(spread, following.weight.shape[1])
+    return (
+        replace(layer, weight=layer.weight / spread[:, None], bias=layer.bias / spread),
+        replace(following, weight=following.weight * taps),
+    )
+
+
 class AdamW:
     """torch's fused step. Its optimiser classes import its compiler, which takes seconds.
 

@@ -12,7 +12,7 @@ from ..edge import Network
 from ..edge.arrays import Floats, Ints
 from ..edge.network import Dense
 from ..edge.samples import Samples
-from .fit import Stack, absorb, forward, ramp, with_output
+from .fit import Stack, absorb, forward, ramp, rebalanced, with_output
 from .scores import Variance
 
 RIDGE = 1e-4  # of the mean variance; neighbouring ticks are all but collinear
@@ -34,14 +34,35 @@ class Teacher:
             values.append(layer(values[-1]))
         return cls(network, values, np.unique(samples.players, return_inverse=True)[1])
 
+    def _inputs(self, student: Network) -> Floats:
+        """The student's front is the teacher's and one more Select."""
+        return student.front.layers[-1](self.values[0])
+
     def imitated_by(self, student: Network) -> Floats:
         """The student's unclipped outputs for the same rows."""
-        return forward(with_output(student.dense, "linear"), _inputs(self, student))
+        return forward(with_output(student.dense, "linear"), self._inputs(student))
 
     def distil(
         self, student: Network, weights: Floats, steps: int, rng: np.random.Generator
     ) -> Network:
-        return _distil(self, student, weights, steps, rng)
+        """Train the student briefly on the teacher's outputs. A weight that is zero stays zero."""
+        x, y = self._inputs(student), torch.from_numpy(self.values[-1])
+        centre = weights @ x
+        x = x - centre
+        one = np.ones_like(centre)
+        stack = Stack(
+            _balanced([absorb(student.dense[0], -centre, one), *student.dense[1:]], x), 0.0
+        )
+        # Adam moves every weight alike, so a neuron with more inputs needs smaller steps.
+        widest = max(np.count_nonzero(layer.weight, axis=1).max() for layer in student.dense[1:])
+        peak = 1e-2 * min(1, 64 / max(widest, 1))
+        stack.hold_zeros()
+        batches = rng.choice(len(x), (steps, 256), p=weights / weights.sum(dtype=np.float64))
+        for step, batch in enumerate(batches):
+            rate = peak * ramp(step, steps)
+            stack.descend(torch.nn.functional.mse_loss(stack(x[batch]), y[batch]), rate)
+        first, *rest = stack.layers()
+        return student.with_dense([absorb(first, centre, one), *rest])
 
     def player_weights(self, errors: Floats | None = None, power: float = 1.0) -> Floats:
         """[n], summing to 1. Players weigh the same, but for those with more than usual error.
@@ -74,41 +95,9 @@ def reweighted(
     return shrink(weights), weights
 
 
-def _inputs(teacher: Teacher, student: Network) -> Floats:
-    """The student's front is the teacher's and one more Select."""
-    return student.front.layers[-1](teacher.values[0])
-
-
-def _distil(
-    teacher: Teacher, student: Network, weights: Floats, steps: int, rng: np.random.Generator
-) -> Network:
-    """Train the student briefly on the teacher's outputs. A weight that is zero stays zero."""
-    x, y = _inputs(teacher, student), torch.from_numpy(teacher.values[-1])
-    centre = weights @ x
-    x = x - centre
-    one = np.ones_like(centre)
-    stack = Stack(_balanced([absorb(student.dense[0], -centre, one), *student.dense[1:]], x), 0.0)
-    # Adam moves every weight alike, so a neuron with more inputs needs smaller steps.
-    widest = max(np.count_nonzero(layer.weight, axis=1).max() for layer in student.dense[1:])
-    peak = 1e-2 * min(1, 64 / max(widest, 1))
-    stack.hold_zeros()
-    batches = rng.choice(len(x), (steps, 256), p=weights / weights.sum(dtype=np.float64))
-    for step, batch in enumerate(batches):
-        rate = peak * ramp(step, steps)
-        stack.descend(torch.nn.functional.mse_loss(stack(x[batch]), y[batch]), rate)
-    first, *rest = stack.layers()
-    return student.with_dense([absorb(first, centre, one), *rest])
-
-
 def _balanced(layers: list[Dense], x: Floats) -> list[Dense]:
-    """The same function with every hidden unit at one scale, so that one step size suits all."""
     for index in range(len(layers) - 1):
-        layer, following = layers[index : index + 2]
-        spread = replace(layer, activation="linear")(x).std(axis=0)
-        spread = np.where(spread > 1e-12, spread, 1)
-        layers[index] = replace(
-            layer, weight=layer.weight / spread[:, None], bias=layer.bias / spread
-        )
-        layers[index + 1] = replace(following, weight=following.weight * spread)
+        spread = replace(layers[index], activation="linear")(x).std(axis=0)
+        layers[index : index + 2] = rebalanced(layers[index], layers[index + 1], spread)
         x = layers[index](x)
     return layers

@@ -6,7 +6,7 @@ import csv
 import math
 import random
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,6 +14,10 @@ PLAYER_PREFIX = "simulated-"  # marks every result that comes from these players
 SIGHT = 40.0  # metres
 MAGAZINE = 12
 _GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))  # so that no two enemies come from the same side
+
+
+def any_simulated(players: Iterable[str]) -> bool:
+    return any(player.startswith(PLAYER_PREFIX) for player in players)
 
 
 @dataclass

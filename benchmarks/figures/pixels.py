@@ -21,6 +21,7 @@ from ...export.bundle import make_bundle
 from ...export.compact import compact
 from ...export.onnx import to_onnx
 from ...train import defaults
+from ...train.cache import cache
 from ...train.choose import pixel_ladder
 from ...train.columns import LogOptions
 from ...train.logs import read_log
@@ -28,7 +29,6 @@ from ...train.privileged import PIXEL_UNITS, pixels, protocol, traces
 from ...train.privileged.lab import Lab
 from ...train.privileged.videos import VideoOptions
 from ...train.pruners import Pruning
-from .. import sysroot
 from ..sweep import privileged_report, running, store
 from ..sweep.privileged import STUDENT, Privileged, Source, estimate
 from ..tables import SIMULATED
@@ -42,7 +42,7 @@ _GAME = Path(__file__).resolve().parents[2] / "examples/arena/play.py"
 
 def _kept(name: str) -> Path:
     """What takes long is kept between runs. Delete the folder to measure it afresh."""
-    return sysroot.cache() / "figures" / name
+    return cache() / "figures" / name
 
 
 def _footage() -> Path:

@@ -15,7 +15,7 @@ from ...edge.arrays import Floats
 from ...edge.metrics import interval, resamples
 from ...train.privileged import protocol
 from ...train.privileged.lab import Lab
-from ...train.simulation import PLAYER_PREFIX
+from ...train.simulation import any_simulated
 from .running import Rows, Sweep
 from .tasks import Result, Task, key
 
@@ -69,7 +69,7 @@ class Privileged:
     def tables(self, found: Mapping[str, Result]) -> dict[str, Rows]:
         rows = []
         for source, fold in self.folds():
-            simulated = any(player.startswith(PLAYER_PREFIX) for player in source.lab.players)
+            simulated = any_simulated(source.lab.players)
             own: Rows = [
                 {"dataset": source.name, "simulated": simulated}
                 | dict(zip(("window", "repeat", "fold"), fold, strict=True))

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...edge import Network
+from ...edge.arrays import Floats
 from ...edge.network import Scale
 from ...edge.samples import Samples
 from ..data import Data
@@ -45,7 +46,8 @@ def _widened(network: Network, wide: Scale) -> Network:
     layers, (first, *rest) = list(network.front.layers), network.dense
     place, narrow = next((i, found) for i, found in enumerate(layers) if isinstance(found, Scale))
     gain = wide.gain.astype(np.float64)
-    change = np.stack([(narrow.low.astype(np.float64) - wide.low) * gain, gain / narrow.gain])
+    shift = (narrow.low.astype(np.float64) - wide.low) * gain
+    change: Floats = np.stack([shift, gain / narrow.gain])
     for select in layers[place + 1 :]:
         change = select(change)
     layers[place] = wide

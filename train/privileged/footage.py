@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import math
-import os
 import struct
 import time
 import uuid
@@ -16,13 +15,13 @@ from typing import IO, cast
 
 import av
 import numpy as np
-import platformdirs
 
 from ...edge import InputError
 from ...edge.arrays import Floats, Ints
 from ...edge.framing import BASE_TICK_SECONDS as TICK
 from ...edge.framing import tick_number
 from ...edge.screen import SIZE, Bytes, Clips, scale
+from ..cache import cache
 
 FRAME = (3, *SIZE)
 _FRAME_BYTES = math.prod(FRAME)
@@ -50,16 +49,15 @@ class Recording:
     ticks: int
 
 
-def cache() -> Path:
-    folder = os.environ.get("AFFECTEDGE_CACHE") or platformdirs.user_cache_dir("affectedge")
-    return Path(folder).absolute() / "frames"
+def folder() -> Path:
+    return cache() / "frames"
 
 
 @contextmanager
 def decoding() -> Iterator[None]:
     """Surrounds calls of `decode`. FFmpeg passes over some damage, and tells only its log."""
-    cache().mkdir(parents=True, exist_ok=True)
-    for file in cache().glob("*.frames"):
+    folder().mkdir(parents=True, exist_ok=True)
+    for file in folder().glob("*.frames"):
         with suppress(OSError):  # another process may be tidying too
             if file.stat().st_mtime < time.time() - _UNUSED_SECONDS:
                 file.unlink()
@@ -78,7 +76,7 @@ def decode(video: Path, offset: float, longest: float) -> Recording:
     first = max(0, math.ceil(-offset / TICK))
     start, status = offset + first * TICK, video.stat()
     identity = (_VERSION, str(video.resolve()), status.st_size, status.st_mtime_ns, start)
-    file = cache() / f"{hashlib.sha256(repr(identity).encode()).hexdigest()[:32]}.frames"
+    file = folder() / f"{hashlib.sha256(repr(identity).encode()).hexdigest()[:32]}.frames"
     if not (header := _header(file)):
         partial = file.with_stem(f"partial-{uuid.uuid4()}")  # if killed, it goes as unused ones do
         try:

@@ -147,7 +147,7 @@ def recordings(sessions: Sequence[Session], options: VideoOptions) -> list[Recor
         whose = listed([(session.player, session.name)])
         return f"{video} lasts {length} s, but the log of {whose} covers {logged:.1f} s{after}"
 
-    log.info("reading %d video(s); scaled frames are kept in %s", len(pairs), footage.cache())
+    log.info("reading %d video(s); scaled frames are kept in %s", len(pairs), footage.folder())
     with footage.decoding(), ThreadPoolExecutor(os.cpu_count()) as pool:
         results = list(pool.map(checked, sessions, pairs))
     if problems := [result for result in results if isinstance(result, str)]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import hashlib
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,10 +15,10 @@ from ...edge.framing import Windows, frame_session, tick_number
 from ...edge.samples import Samples
 from .. import columns
 from ..cells import observation
-from ..data import MIN_PLAYERS, fit_framing
+from ..data import MIN_PLAYERS, fingerprint, fit_framing
 from ..leaks import unusable
 from ..sessions import Log, Session, listed
-from ..simulation import PLAYER_PREFIX
+from ..simulation import any_simulated
 from . import options
 from .findings import Agreement
 from .folds import stratified
@@ -47,14 +46,10 @@ class Observed:
 
     @property
     def simulated(self) -> bool:
-        return any(n.startswith(PLAYER_PREFIX) for n in (*self.development.names, *self.test.names))
+        return any_simulated((*self.development.names, *self.test.names))
 
     def fingerprint(self) -> str:
-        digest = hashlib.sha256(repr((self.framing, self.states)).encode())
-        for part in (self.development, self.test):
-            for array in (part.windows.ticks, part.windows.ends, part.labels, part.players):
-                digest.update(array.tobytes())
-        return digest.hexdigest()
+        return fingerprint((self.framing, self.states), (self.development, self.test))
 
 
 def prepare(
@@ -144,8 +139,6 @@ def _codes(words: Words, label: str, wanted: Sequence[str]) -> dict[str, str]:
     output = columns.output_name(label)
     if set(found) <= {"0", "1"} and not wanted:
         return {output: "1"}
-    if len(found) == 2 and set(found) == {"no", "yes"} and not wanted:
-        return {output: "yes"}
     several = len([word for word in found if word.isdigit()]) > 2  # then 0 is a code like any other
     chosen = list(map(observation, wanted)) or [
         word for word in found if word not in _NO_STATE or (several and word == "0")

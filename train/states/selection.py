@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 from sklearn.feature_selection import chi2
 
-from ...edge.arrays import Bools, Floats, Ints
+from ...edge.arrays import Bools, Floats, Ints, evenly
 
 Folds = Sequence[tuple[Ints, Ints]]  # the rows to fit on, and the rows to score
 
@@ -34,7 +34,7 @@ def forward(x: Floats, y: Bools, count: int, folds: Callable[[], Folds]) -> Ints
     x, y = x[order].astype(np.float32), y[order]
     x = (x - x.mean(axis=0)) / np.maximum(x.std(axis=0), 1e-6)
     weight = np.where(y, 0.5 / y.sum(), 0.5 / (~y).sum()).astype(np.float32)
-    landmarks = x[np.linspace(0, len(x) - 1, min(_LANDMARKS, len(x))).astype(int)]
+    landmarks = x[evenly(len(x), _LANDMARKS)]
     gamma = np.float32(0.5 / max(count, 6))
 
     def kernels(columns: Ints) -> Floats:  # [columns, landmarks, rows]
