@@ -28,6 +28,10 @@ def test_a_wheel_from_a_git_url_builds_outside_the_checkout(tmp_path, playtest):
     (wheel,) = tmp_path.glob("*.whl")
     top_level = {name.partition("/")[0] for name in zipfile.ZipFile(wheel).namelist()}
     assert {name for name in top_level if not name.endswith("-info")} == {"affectedge"}
+    packed = set(zipfile.ZipFile(wheel).namelist())
+    for package in ("benchmarks", "edge", "export", "pipeline", "train"):
+        for path in (ROOT / package).rglob("*.*"):
+            assert path.suffix == ".pyc" or f"affectedge/{path.relative_to(ROOT)}" in packed
 
     # The new environment borrows this one's libraries, but not its editable affectedge.
     environment = tmp_path / "environment"
