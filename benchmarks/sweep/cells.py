@@ -13,11 +13,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ...edge import CheckFailed, Manifest, Network
 from ...edge.arrays import Floats
+from ...edge.backends.onnx import session
 from ...edge.bundle import write_files
 from ...edge.samples import Samples
 from ...export.compact import compact
@@ -28,7 +28,7 @@ from ...train.scores import Variance
 from ...train.user_scores import UserScore
 from .. import host
 from ..rows import Request
-from .measures import outputs, scored
+from .measures import scored
 from .tasks import Result
 
 SCRATCH = "scratch"
@@ -89,11 +89,13 @@ class Models:
         return self._pruner(cut.pruner, cut.variance)(cut.sparsity)
 
     def accuracy(self, cut: Cut) -> Result:
-        network = self.make(cut)
-        small = compact(network)
+        from ...export.onnx import to_onnx
+
+        small = compact(self.make(cut))
+        run = session(to_onnx(small)).run  # it packs the weights once, and NumPy for every batch
 
         def model(samples: Samples) -> Floats:
-            return samples.through(lambda w: outputs(small, small.front(w, np.float32)))
+            return samples.through(lambda windows: run(None, {"windows": windows})[0])
 
         with threadpool_limits(1):
             found = scored(model, *self._parts)

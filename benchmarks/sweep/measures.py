@@ -6,10 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ...edge import Network
 from ...edge.arrays import Floats
 from ...edge.metrics import ccc, ccc_by_player, ccc_interval
-from ...edge.network import activate
 from ...edge.samples import Samples
 
 TITLES = {
@@ -69,15 +67,3 @@ def scored(
         "ccc_high": high,
         **{f"validation_{name}": chosen_on[name] for name in TITLES},
     }
-
-
-def outputs(network: Network, x: Floats) -> Floats:
-    """Of the Dense layers, given the first one's input. Neurons that never fire are skipped."""
-    for index, layer in enumerate(network.dense):
-        weight = layer.weight
-        if index and not (fired := x.any(axis=0)).all():
-            x, weight = x.compress(fired, axis=1), weight.compress(fired, axis=1)
-        x = x @ weight.T
-        x += layer.bias
-        x = activate(x, layer.activation)
-    return x
