@@ -5,14 +5,26 @@ forward and takes no gradient, so skipping it changes no step. Neurons are kept 
 often they fire, so that those at work are a slice, and nothing is gathered.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
+from onnx import TensorProto, helper
 
 from ..edge.arrays import Floats
+from ..edge.backends.onnx import session
 from ..edge.network import Dense
 from .fit import Stack
+
+
+def _product(**transposed: Any) -> Callable[[Floats, Floats], Floats]:
+    """ONNX Runtime's. It finds the widest vectors that a CPU has, where a BLAS may not."""
+    a, b, c = (helper.make_tensor_value_info(n, TensorProto.FLOAT, [None, None]) for n in "abc")
+    graph = helper.make_graph([helper.make_node("Gemm", "ab", "c", **transposed)], "_", [a, b], [c])
+    model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", 15)])
+    run = session(model.SerializeToString()).run
+    return lambda left, right: run(None, {"a": left, "b": right})[0]
 
 
 class Regression(Stack):
@@ -23,12 +35,13 @@ class Regression(Stack):
         views = [tensor.numpy() for tensor in (*self.parameters(), *self._gradients)]
         self._arrays = [views[index :: len(layers)] for index in range(len(layers))]
         self._firings = [np.zeros(len(layer.bias)) for layer in layers[:-1]]
+        self._forward, self._back, self._outer = _product(transB=1), _product(), _product(transA=1)
 
     def step(self, x: Floats, y: Floats) -> None:
         """One step on a batch: [n, inputs], and [n, outputs]."""
         inputs = [x]
         for (weight, bias, *_), firings in zip(self._arrays, self._firings, strict=False):
-            x = x @ weight[:, : x.shape[1]].T
+            x = self._forward(x, weight[:, : x.shape[1]])
             x += bias
             fired = np.maximum(x, 0, out=x).max(axis=0) > 0
             firings += fired
@@ -41,10 +54,10 @@ class Regression(Stack):
         ):
             rows, columns = error.shape[1], x.shape[1]
             by_weight[rows:] = by_weight[:rows, columns:] = by_bias[rows:] = 0
-            np.matmul(error.T, x, out=by_weight[:rows, :columns])
+            by_weight[:rows, :columns] = self._outer(error, x)
             by_bias[:rows] = error.sum(axis=0)
             if x is not inputs[0]:
-                error = error @ weight[:rows, :columns]
+                error = self._back(error, weight[:rows, :columns])
                 error *= x > 0
         self._optimiser.step(self._gradients)
 
