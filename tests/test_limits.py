@@ -83,7 +83,6 @@ def test_the_ticks_that_fill_pauses_count_towards_the_limit():
 
 @pytest.mark.slow
 def test_the_benchmarks_pandas_code_makes_the_same_windows(tmp_path):
-    pytest.importorskip("pandas")
     from affectedge.benchmarks.figures import reading
 
     reading.write_log(tmp_path / "log.csv", copies=5, rows=2 * reading.SESSION_ROWS)
