@@ -92,7 +92,7 @@ class Models:
         from ...export.onnx import to_onnx
 
         small = compact(self.make(cut))
-        run = session(to_onnx(small)).run  # it packs the weights once, and NumPy for every batch
+        run = session(to_onnx(small)).run  # quicker than NumPy: it packs the weights once
 
         def model(samples: Samples) -> Floats:
             return samples.through(lambda windows: run(None, {"windows": windows})[0])

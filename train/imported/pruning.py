@@ -27,13 +27,13 @@ def _scale(network: Network, parts: Iterable[Samples]) -> Scale:
     return Scale(low - margin, 1 / (high - low + 2 * margin))
 
 
-def _scales(network: Network) -> bool:
+def _has_scale(network: Network) -> bool:
     return any(isinstance(layer, Scale) for layer in network.layers)
 
 
 def bounded(network: Network, parts: Iterable[Samples]) -> Network:
     """The same function of these samples, with the Scale that every exporter needs."""
-    if _scales(network):
+    if _has_scale(network):
         return network
     scale, (first, *rest) = _scale(network, parts), network.dense
     gain = scale.gain.astype(np.float64)
@@ -76,9 +76,7 @@ def prepare(network: Network, data: Data, pruner: str, seed: int, variance: Vari
     validation = replace(data.validation, labels=data.validation.labels * gain)
     inner = _stretched(bounded(network, [data.train, data.validation]), gain)
     repaired = Pruning(inner, data.train, validation, seed).prepare(pruner, variance)
-
-    def prune(sparsity: float) -> Network:
-        found = _stretched(repaired(sparsity), 1 / gain)
-        return found if _scales(network) else _widened(found, _scale(network, data.parts.values()))
-
-    return prune
+    if _has_scale(network):
+        return lambda sparsity: _stretched(repaired(sparsity), 1 / gain)
+    wide = _scale(network, data.parts.values())
+    return lambda sparsity: _widened(_stretched(repaired(sparsity), 1 / gain), wide)
