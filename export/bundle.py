@@ -13,11 +13,12 @@ from ..edge import Bundle, InputError, Manifest, Network, backends
 from ..edge.arrays import Floats, pack
 from ..edge.backends.native import library_file
 from ..edge.bundle import ABOUT, CHECK, NETWORK, NO_C, PRECISIONS, at_precision
+from ..edge.compact import compact, rest_at_zero, sources, without_gather
 from ..edge.network import Scale
 from ..edge.samples import Samples
 from ..edge.screen import ages
-from . import api, c, libraries
-from .compact import compact, rest_at_zero, sources, without_gather
+from .c import api, libraries, source
+from .engines.bindings import bindings
 from .onnx import to_onnx
 from .quantise import quantise, tolerance
 from .tflite import to_tflite
@@ -75,15 +76,17 @@ def make_bundle(
 
     if network.pixels:
         return Bundle(with_default("int8" in models), files | {ABOUT: _about(manifest)})
-    arranged = {precision: c.arrange(model, calibration) for precision, model in models.items()}
-    cycles = {precision: c.cycles(*found) for precision, found in arranged.items()}
+    arranged = {
+        precision: source.arrange(model, calibration) for precision, model in models.items()
+    }
+    cycles = {precision: source.cycles(*found) for precision, found in arranged.items()}
     manifest = with_default(cycles["float32"] - cycles.get("int8", np.inf) > _WORTHWHILE_CYCLES)
 
     with ThreadPoolExecutor() as pool:
         compiling = {}
         for precision, (for_c, plan) in arranged.items():
             named = partial(at_precision, precision=precision)
-            code = c.to_c(for_c, manifest, plan)
+            code = source.to_c(for_c, manifest, plan)
             for target in targets:
                 if target != libraries.WEB:
                     compiling[named(library_file(target, manifest.name))] = pool.submit(
@@ -92,7 +95,7 @@ def make_bundle(
                 elif precision == manifest.native_precision:
                     compiling[api.WASM] = pool.submit(libraries.compile_wasm, code, manifest.name)
             files |= {named("c/affect.c"): code["affect.c"], "c/affect.h": code["affect.h"]}
-        files |= api.bindings(manifest, web=api.WASM in compiling)
+        files |= bindings(manifest, web=api.WASM in compiling)
         files |= {file: library.result() for file, library in compiling.items()}
     return Bundle(manifest, files)
 

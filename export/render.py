@@ -13,7 +13,7 @@ import jinja2
 
 from ..edge.bundle import NAME
 
-_FOLDER = Path(__file__).parent / "templates"
+_TEMPLATES = {path.name: path for path in Path(__file__).parent.glob("*/templates/*")}
 _LONGEST = 48  # C99 compilers need only tell identifiers apart by their first 63 characters
 
 
@@ -64,7 +64,7 @@ def _environment(name: str) -> jinja2.Environment:
     prefix = re.compile(rf"\b(?:{NAME}|{NAME.upper()})(?=_|::)|\b{class_name(NAME)}\b")
 
     def source(template: str) -> str:
-        text = (_FOLDER / template).read_text(encoding="utf-8")
+        text = _TEMPLATES[template].read_text(encoding="utf-8")
         return prefix.sub(lambda found: spellings[found[0]], text)
 
     environment = jinja2.Environment(

@@ -10,7 +10,7 @@ from ..edge.arrays import Floats
 from ..edge.backends import Answers
 from ..edge.backends.native import host, library_file
 from ..edge.bundle import NETWORK, at_precision
-from . import api, emulate, wasm
+from .c import api, emulate, wasm
 from .quantise import tolerance
 
 _EMULATED_MULTIPLIES = 1e7  # under a second for each library

@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ..benchmarks.gate import Limits as Limits
+    from ..benchmarks.measure.gate import Limits as Limits
     from ..benchmarks.sweep.running import Sweep as Sweep
-    from ..train.user_scores import register_score as register_score
+    from ..train.pruning.user_scores import register_score as register_score
     from .config import Config as Config
     from .job import build as build
     from .job import export as export
@@ -18,14 +18,14 @@ if TYPE_CHECKING:
 
 _MODULES = {
     "Config": ".config",
-    "Limits": "..benchmarks.gate",
+    "Limits": "..benchmarks.measure.gate",
     "Sweep": "..benchmarks.sweep.running",
     "bench": ".measuring",
     "build": ".job",
     "export": ".job",
     "predict": ".replay",
     "prune": ".job",
-    "register_score": "..train.user_scores",
+    "register_score": "..train.pruning.user_scores",
     "sweep": ".sweeping",
     "train": ".job",
 }

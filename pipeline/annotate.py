@@ -90,8 +90,8 @@ def _kind(video: Path) -> str:
 def _find_session(path: Path, player: str | None, session: str | None) -> tuple[str, str, float]:
     """The player, the session, and the time of its first row."""
     require("logs")
-    from ..train.columns import LogOptions
-    from ..train.logs import read_log
+    from ..train.logs.columns import LogOptions
+    from ..train.logs.reader import read_log
 
     read = read_log([path], LogOptions(), need_label=False)
     found = [

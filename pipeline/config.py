@@ -14,8 +14,9 @@ from typing import Any
 from ..edge import InputError
 from ..edge.bundle import NAME, NO_C
 from ..edge.screen import FRAMES
-from ..train import datasets, defaults
-from ..train.columns import TIME_UNITS, LogOptions
+from ..train import defaults
+from ..train.logs import datasets
+from ..train.logs.columns import TIME_UNITS, LogOptions
 from ..train.privileged import PIXEL_UNITS
 from ..train.states import options as detecting
 

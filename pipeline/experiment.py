@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from ..benchmarks.sweep.privileged import Privileged, Source
+from ..benchmarks.sweep.privileged.plan import Privileged, Source
 from ..edge import InputError
 from ..train.privileged import protocol
 from . import grid, reading, sweeping

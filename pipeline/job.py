@@ -18,7 +18,7 @@ OWN_MODEL = ("seed", "window", "label_delay")  # the training options that pruni
 
 def _check_export_options(config: Config) -> None:
     """Before the slow steps, and not after them."""
-    from ..export import libraries
+    from ..export.c import libraries
 
     libraries.check_name(config.name)
     libraries.targets_of(config.platform)

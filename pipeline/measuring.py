@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..benchmarks import host
-from ..benchmarks.gate import Check, Limits, judge
-from ..benchmarks.rows import PACED_FRAMES, Request, Row
+from ..benchmarks.measure import host
+from ..benchmarks.measure.gate import Check, Limits, judge
+from ..benchmarks.measure.rows import PACED_FRAMES, Request, Row
 from ..edge import Bundle, InputError
 from ..edge.bundle import write_files
 from ..edge.errors import require
@@ -83,9 +83,9 @@ def _measure(request: Request, target: str, python: str) -> list[Row]:
         return host.measure(request)
     if target in EMULATED:
         require("emulate")
-        from ..benchmarks import emulated
+        from ..benchmarks.measure import emulated
 
         return emulated.measure(request, target)
-    from ..benchmarks import ssh
+    from ..benchmarks.measure import ssh
 
     return ssh.measure(request, target, python)

@@ -12,11 +12,12 @@ import numpy as np
 
 from ..edge import InputError, Network
 from ..edge.framing import BASE_TICK_SECONDS
-from ..train import baselines, defaults
-from ..train.data import Data
+from ..train import defaults
+from ..train.data.windows import Data
 from ..train.imported import arrays, to_network
-from ..train.scores import Variance
-from ..train.user_scores import check_pruner
+from ..train.pruning.scores import Variance
+from ..train.pruning.user_scores import check_pruner
+from ..train.traces import baselines
 from . import steps, traces
 from .config import Config
 from .run import Run

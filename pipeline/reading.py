@@ -6,11 +6,12 @@ from itertools import pairwise
 from pathlib import Path
 
 from ..edge import InputError
-from ..train import datasets, defaults
-from ..train.logs import read_log
+from ..train import defaults
+from ..train.logs import datasets
+from ..train.logs.reader import read_log
+from ..train.logs.sessions import Log
+from ..train.pixels.videos import VideoOptions
 from ..train.privileged.lab import Lab
-from ..train.privileged.videos import VideoOptions
-from ..train.sessions import Log
 from .config import Config
 
 log = logging.getLogger(__name__)

@@ -11,12 +11,12 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from ..benchmarks.tables import as_cell
+from ..benchmarks.report.tables import as_cell
 from ..edge import InputError, Predictor
 from ..edge.arrays import Floats, Ints
 from ..edge.errors import require
 from ..edge.framing import Windows, frame_session
-from ..train import datasets
+from ..train.logs import datasets
 from .config import Config
 
 log = logging.getLogger(__name__)
@@ -62,7 +62,7 @@ def predict(
 
 
 def _logged(model: Predictor, config: Config) -> Iterator[Framed]:
-    from ..train.logs import read_log
+    from ..train.logs.reader import read_log
 
     if config.video:
         raise InputError("this model reads columns and not pixels; drop --video")
@@ -79,8 +79,8 @@ def _logged(model: Predictor, config: Config) -> Iterator[Framed]:
 
 def _filmed(model: Predictor, config: Config) -> Iterator[Framed]:
     require("video")
-    from ..train.logs import read_log
-    from ..train.privileged import footage, videos
+    from ..train.logs.reader import read_log
+    from ..train.pixels import footage, videos
     from . import reading
 
     if (options := reading.videos(config)) and config.logs:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..benchmarks.results import Results
+from ..benchmarks.report.results import Results
 from ..edge import Bundle, InputError, Manifest, Network
 from ..edge.arrays import evenly
 from ..edge.bundle import FORMAT, check_sum, read_verified, record, sha256

@@ -8,13 +8,14 @@ from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
-from ..benchmarks import state_tables, tables
-from ..benchmarks.results import Results
+from ..benchmarks.report import state_tables, tables
+from ..benchmarks.report.results import Results
 from ..edge import Manifest, Network
 from ..edge.samples import Samples
-from ..train import datasets, defaults
+from ..train import defaults
+from ..train.logs import datasets
+from ..train.logs.sessions import Log
 from ..train.privileged import lab
-from ..train.sessions import Log
 from ..train.states.data import Observed, prepare
 from ..train.states.features import bank
 from ..train.states.lessons import Lessons
@@ -121,7 +122,7 @@ def scored(run: Run, name: str, network: Network) -> Results:
 
 
 def report(run: Run) -> bytes:
-    from ..benchmarks.report import state_report
+    from ..benchmarks.report.pages import state_report
 
     assert run.bundle
     return state_report(run.results, run.bundle.manifest, run.networks, run.config.seed)

@@ -7,17 +7,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..benchmarks import host
-from ..benchmarks.rows import PACED_FRAMES, Request, Row
+from ..benchmarks.measure import host
+from ..benchmarks.measure.rows import PACED_FRAMES, Request, Row
 from ..edge import Bundle, CheckFailed, Network
 from ..edge.bundle import NETWORK, at_precision, write_files
+from ..edge.compact import compact
 from ..export.bundle import make_bundle, model_sizes
-from ..export.compact import compact
-from ..export.libraries import host_targets
+from ..export.c.libraries import host_targets
 from ..export.verify import verify
-from ..train.choose import Budget, choose
-from ..train.scores import Variance
-from ..train.user_scores import check_pruner
+from ..train.pruning.scores import Variance
+from ..train.pruning.search import Budget, choose
+from ..train.pruning.user_scores import check_pruner
 from .config import Config
 from .run import HOLDOUT, Run
 from .tasks import task
@@ -38,7 +38,7 @@ def train(config: Config, data: Any) -> Run:
 
 def prune(run: Run, data: Any, cut: Callable[[float], Network] | None = None) -> Run:
     """`cut` prunes to a given sparsity. By default the run's pruner does."""
-    from ..train import pruners
+    from ..train.pruning import pruners
 
     config, dense = run.config, run.networks["dense"]
     log.info("pruning %s with %s", dense.shape, config.pruner)

@@ -11,18 +11,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..benchmarks import tables
+from ..benchmarks.report import tables
 from ..edge import InputError
 from ..edge.errors import require
-from ..train import datasets
+from ..train.logs import datasets
 from .config import Config
 from .grid import PAPER_GAMES, PRIVILEGED, Options
 
 if TYPE_CHECKING:
-    from ..benchmarks.sweep.cells import Split
     from ..benchmarks.sweep.running import Plan, Sweep
-    from ..benchmarks.sweep.study import Source
-    from ..train.sessions import Log
+    from ..benchmarks.sweep.sparsity.plan import Source
+    from ..benchmarks.sweep.sparsity.work import Split
+    from ..train.logs.sessions import Log
 
 
 def sweep(
@@ -53,7 +53,8 @@ def _is_privileged(protocol: str | None) -> bool:
 
 
 def summary(found: Sweep, protocol: str | None, out: str) -> str:
-    from ..benchmarks.sweep import panel, privileged_report, report
+    from ..benchmarks.sweep.privileged import report as privileged_report
+    from ..benchmarks.sweep.sparsity import panel, report
 
     parts = [tables.SIMULATED] if found.simulated else []
     if _is_privileged(protocol):
@@ -67,8 +68,8 @@ def summary(found: Sweep, protocol: str | None, out: str) -> str:
 
 
 def _study(options: Options) -> Plan:
-    from ..benchmarks.sweep.study import Grid, Study
-    from ..train.user_scores import check_pruner
+    from ..benchmarks.sweep.sparsity.plan import Grid, Study
+    from ..train.pruning.user_scores import check_pruner
     from . import reading
 
     for file in options.scores:
@@ -96,8 +97,8 @@ def _load_scores(file: str) -> None:
 
 def read_each(options: Options) -> Iterator[tuple[str, Config, Log]]:
     """Each named data set, and each game, is studied by itself. Other files make one data set."""
-    from ..train.again import game_key
-    from ..train.sessions import SeveralGames
+    from ..train.logs.again import game_key
+    from ..train.logs.sessions import SeveralGames
     from . import reading
 
     logs = dict.fromkeys(options.config.logs)
@@ -128,8 +129,8 @@ def _name(logs: Sequence[str]) -> str:
 
 
 def _source(name: str, config: Config, log: Log) -> Source:
-    from ..benchmarks.sweep.study import Source
-    from ..train.data import prepare
+    from ..benchmarks.sweep.sparsity.plan import Source
+    from ..train.data.windows import prepare
 
     settings: dict[str, Any] = {n: getattr(config, n) for n in ("events", "window", "label_delay")}
     split: Split = functools.partial(prepare, log, **settings)

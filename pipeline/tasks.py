@@ -2,7 +2,7 @@
 
 from typing import Any, Protocol
 
-from ..benchmarks.results import Results
+from ..benchmarks.report.results import Results
 from ..edge import Network
 from ..edge.samples import Samples
 from .config import Config

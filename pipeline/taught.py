@@ -4,12 +4,12 @@ import logging
 import math
 from dataclasses import replace
 
-from ..benchmarks.results import Accuracy
+from ..benchmarks.report.results import Accuracy
 from ..edge.arrays import evenly
 from ..edge.samples import Samples
 from ..edge.screen import SIZE
-from ..train import baselines
 from ..train.privileged.lab import Views, public_modalities
+from ..train.traces import baselines
 from . import reading, traces
 from .config import Config
 from .run import Run
@@ -35,7 +35,7 @@ def read(config: Config) -> Views:
 
 def train(config: Config, data: Views) -> Run:
     log.info("training a student with the %s recipe", config.recipe)
-    from ..train.privileged import pixels  # these import torch, which takes seconds
+    from ..train.pixels import recipe  # these import torch, which takes seconds
     from ..train.privileged.traces import teach
 
     student, teacher = data.student, data.teacher
@@ -45,7 +45,7 @@ def train(config: Config, data: Views) -> Run:
 
     accuracy = dict(run.results.accuracy)
     if config.video:
-        accuracy["ridge"] = Accuracy.of(pixels.ridge(student), student.validation, student.test)
+        accuracy["ridge"] = Accuracy.of(recipe.ridge(student), student.validation, student.test)
     if taught.alpha and (untaught := taught.students.get(0)):
         accuracy["untaught"] = traces.accuracy_of(untaught, student.validation, student.test)
     if taught.teacher:

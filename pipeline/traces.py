@@ -7,14 +7,16 @@ from functools import partial
 
 import numpy as np
 
-from ..benchmarks import tables
-from ..benchmarks.results import Accuracy, Results
+from ..benchmarks.report import tables
+from ..benchmarks.report.results import Accuracy, Results
 from ..edge import Manifest, Network
 from ..edge.samples import Samples
-from ..train import baselines, datasets, defaults
-from ..train.data import Data, prepare
-from ..train.sessions import Log
+from ..train import defaults
+from ..train.data.windows import Data, prepare
+from ..train.logs import datasets
+from ..train.logs.sessions import Log
 from ..train.states.options import modalities
+from ..train.traces import baselines
 from . import reading
 from .config import Config
 from .run import Run
@@ -47,7 +49,9 @@ def accuracy_of(network: Network, validation: Samples, test: Samples) -> Accurac
 
 def train(config: Config, data: Data) -> Run:
     log.info("training with the %s recipe", config.recipe)
-    from ..train import recipes  # torch takes seconds to import, so bad input is refused first
+    from ..train.traces import (
+        recipes,
+    )  # torch takes seconds to import, so bad input is refused first
 
     return run_of(config, data, recipes.train(data, config.recipe, config.hidden, config.seed))
 
@@ -95,7 +99,7 @@ def scored(run: Run, name: str, network: Network) -> Results:
 
 
 def report(run: Run) -> bytes:
-    from ..benchmarks.report import report as page
+    from ..benchmarks.report.pages import report as page
 
     assert run.bundle
     return page(run.results, run.bundle.manifest, run.networks, run.holdout, run.config.seed)

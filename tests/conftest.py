@@ -6,10 +6,10 @@ import pytest
 from hypothesis import settings
 
 from affectedge.pipeline import Config, build, cli
-from affectedge.train.columns import LogOptions
-from affectedge.train.data import prepare
-from affectedge.train.logs import read_log
-from affectedge.train.simulation import write_playtest
+from affectedge.train.data.windows import prepare
+from affectedge.train.logs.columns import LogOptions
+from affectedge.train.logs.reader import read_log
+from affectedge.train.simulation.arena import write_playtest
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

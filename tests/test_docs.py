@@ -17,9 +17,8 @@ import pytest
 from pixel_helpers import write_video
 
 from affectedge.pipeline import cli
-from affectedge.pipeline.arguments import parse
-from affectedge.train import user_scores
-from affectedge.train.states import simulation
+from affectedge.pipeline.cli.arguments import parse
+from affectedge.train.pruning import user_scores
 from helpers import ROOT, read_rows, write_rows
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -97,7 +96,7 @@ def workplace(tmp_path_factory):
     shutil.copytree(folder / "playtests", folder / "recordings")
     shutil.copy(folder / "playtests/ana_1.webm", folder / "clip.webm")
     (folder / "lab").mkdir()
-    simulation.write_playtest(folder / "lab", players=12, observations=8)
+    sensors.write_playtest(folder / "lab", players=12, observations=8)
     for file in ("wrist", "observations"):
         names = {"skin": "EDA", "pulse": "HR", "first": "state"}
         rows = read_rows(folder / f"lab/{file}.csv")

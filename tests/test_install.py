@@ -31,7 +31,8 @@ def test_a_wheel_from_a_git_url_builds_outside_the_checkout(tmp_path, playtest):
     packed = set(zipfile.ZipFile(wheel).namelist())
     for package in ("benchmarks", "edge", "export", "pipeline", "train"):
         for path in (ROOT / package).rglob("*.*"):
-            assert path.suffix == ".pyc" or f"affectedge/{path.relative_to(ROOT)}" in packed
+            wanted = path.suffix != ".pyc" and "figures" not in path.relative_to(ROOT).parts
+            assert (f"affectedge/{path.relative_to(ROOT)}" in packed) == wanted, path
 
     # The new environment borrows this one's libraries, but not its editable affectedge.
     environment = tmp_path / "environment"

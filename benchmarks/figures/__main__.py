@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from ..host import board
+from ..measure.host import board
 from . import (
     accuracy,
     arm,

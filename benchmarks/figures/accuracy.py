@@ -5,8 +5,11 @@ from collections.abc import Iterator
 from itertools import starmap
 
 from ...edge.metrics import ccc
-from ...train import baselines, datasets, defaults, pruners, recipes
+from ...train import defaults
 from ...train.defaults import DEEP
+from ...train.logs import datasets
+from ...train.pruning import pruners
+from ...train.traces import baselines, recipes
 from . import common
 from .common import SEEDS, Figure, as_int8, held_out_ccc, show_means
 

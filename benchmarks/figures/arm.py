@@ -12,17 +12,17 @@ import numpy as np
 
 from ...edge import Bundle, CheckFailed, Network, backends
 from ...edge.bundle import write_files
+from ...edge.compact import compact, without_gather
 from ...edge.network import Dense, Scale, Select
 from ...export.bundle import check_file
-from ...export.compact import compact, without_gather
-from ...export.libraries import default_targets
+from ...export.c.libraries import default_targets
 from ...export.onnx import to_onnx
 from ...export.quantise import quantise
 from ...export.tflite import to_tflite
 from ...train import defaults
 from ...train.defaults import DEEP
-from .. import emulated, harness, sysroot
-from ..rows import Request, Row
+from ..measure import emulated, harness, sysroot
+from ..measure.rows import Request, Row
 from . import common
 from .common import DATA_SET, Figure, at_least, show
 from .speed import in_order

@@ -12,18 +12,21 @@ import numpy as np
 from ...edge import Bundle, Manifest, Network
 from ...edge.arrays import Floats
 from ...edge.backends import Run
+from ...edge.compact import compact, rest_at_zero
 from ...edge.metrics import ccc
 from ...export.bundle import make_bundle
-from ...export.compact import compact, rest_at_zero
-from ...export.libraries import host_targets
+from ...export.c.libraries import host_targets
 from ...export.quantise import quantise
-from ...train import datasets, defaults, pruners, recipes
-from ...train.choose import Budget, choose
-from ...train.columns import LogOptions
-from ...train.data import Data, prepare
-from ...train.logs import Log, read_log
+from ...train import defaults
+from ...train.data.windows import Data, prepare
+from ...train.logs import datasets
+from ...train.logs.columns import LogOptions
+from ...train.logs.reader import Log, read_log
+from ...train.pruning import pruners
+from ...train.pruning.search import Budget, choose
+from ...train.traces import recipes
+from ..report.tables import as_text
 from ..sweep.page import Mean
-from ..tables import as_text
 
 DATA_SET = "again-solid"
 SEEDS = range(15)

@@ -20,9 +20,9 @@ from ...edge.arrays import Floats
 from ...edge.backends import Run
 from ...edge.backends.native import host, library_file
 from ...edge.bundle import at_precision, write_files
+from ...edge.compact import compact
 from ...edge.stream import Frame
-from ...export.compact import compact
-from ...export.libraries import WEB, ZIG, host_targets
+from ...export.c.libraries import WEB, ZIG, host_targets
 from ...train import defaults
 from . import common, peers
 from .common import Burst, Figure, at_least, interleaved, show
@@ -213,7 +213,7 @@ def in_the_game() -> Iterator[Figure]:
         }
         write_files(folder, {**bundle.contents(), **inputs})
         for name in ("paced.c", "race.mjs"):
-            shutil.copy(Path(__file__).parents[1] / "templates" / name, folder)
+            shutil.copy(Path(__file__).parent / "templates" / name, folder)
         yield from memory(folder)
         yield from from_c(bundle, folder)
         unpruned = common.bundled(dense, [WEB])

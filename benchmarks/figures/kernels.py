@@ -7,7 +7,7 @@ import numpy as np
 from ...edge import Framing, Manifest, Network
 from ...edge.backends import native, onnx
 from ...edge.network import BLOCK, Dense, Scale
-from ...export import c, encodings, libraries
+from ...export.c import encodings, libraries, source
 from ...export.onnx import to_onnx
 from ...export.quantise import quantise
 from .common import Burst, Figure, all_at_once, interleaved, one_by_one, show
@@ -56,7 +56,7 @@ def limits() -> Iterator[Figure]:
         ):
             first, last = (layer.weight for layer in network.dense)
             part = getattr(encodings, kernel)(first, *([0.5] if kernel == "columns" else []))
-            code = c.to_c(network, manifest, [[part], [encodings.rows(last)]])
+            code = source.to_c(network, manifest, [[part], [encodings.rows(last)]])
             library = libraries.compile_library(code, native.host(), precision)
             bursts[kernel, precision] = all_at_once(native.load(library, manifest), windows)
             share = part.share_read

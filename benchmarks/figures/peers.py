@@ -13,9 +13,9 @@ import numpy as np
 from ...edge import Network
 from ...edge.arrays import Floats
 from ...edge.backends import Run, onnx, tflite
+from ...edge.compact import sources, without_gather
 from ...edge.network import LEVELS, Scale, Select
-from ...export.compact import sources, without_gather
-from ...export.libraries import ZIG
+from ...export.c.libraries import ZIG
 from ...export.onnx import to_onnx
 from ...export.quantise import quantise
 from ...export.tflite import to_tflite

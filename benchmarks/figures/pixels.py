@@ -16,22 +16,24 @@ import numpy as np
 
 from ...edge import Bundle, Manifest, Network, Predictor
 from ...edge.backends.onnx import session
+from ...edge.compact import compact
 from ...edge.screen import FRAMES, SIZE, Bytes, scale
 from ...export.bundle import make_bundle
-from ...export.compact import compact
 from ...export.onnx import to_onnx
 from ...train import defaults
 from ...train.cache import cache
-from ...train.choose import pixel_ladder
-from ...train.columns import LogOptions
-from ...train.logs import read_log
-from ...train.privileged import PIXEL_UNITS, pixels, protocol, traces
+from ...train.logs.columns import LogOptions
+from ...train.logs.reader import read_log
+from ...train.pixels import recipe
+from ...train.pixels.videos import VideoOptions
+from ...train.privileged import PIXEL_UNITS, protocol, traces
 from ...train.privileged.lab import Lab
-from ...train.privileged.videos import VideoOptions
-from ...train.pruners import Pruning
-from ..sweep import privileged_report, running, store
-from ..sweep.privileged import STUDENT, Privileged, Source, estimate
-from ..tables import SIMULATED
+from ...train.pruning.pruners import Pruning
+from ...train.pruning.search import pixel_ladder
+from ..report.tables import SIMULATED
+from ..sweep import running, store
+from ..sweep.privileged import report
+from ..sweep.privileged.plan import STUDENT, Privileged, Source, estimate
 from .common import Burst, Figure, at_least, interleaved, one_by_one, show
 from .privileged import DEFAULT, UNTAUGHT, compared
 from .startup import metered
@@ -96,7 +98,7 @@ def _in_onnx(model: bytes) -> Callable[[Any], Any]:
 
 def experiment() -> Iterator[Figure]:
     sweep, students = _experiment()
-    print(SIMULATED, *privileged_report.summary(sweep), "", sep="\n\n")
+    print(SIMULATED, *report.summary(sweep), "", sep="\n\n")
     counts, right, rows = [], dict[str, list[float]](), []
     for index, dense in enumerate(students):
         test, files = protocol.fold(_lab(), 1.0, 0, index).student.test, _shipped(index).files
@@ -137,7 +139,7 @@ def default_student() -> Iterator[Figure]:
         }
         found = {DEFAULT: by_alpha[taught.alpha], UNTAUGHT: by_alpha[0]}
         found |= {f"alpha {alpha:g}": own for alpha, own in by_alpha.items() if alpha}
-        found["ridge on pixels"] = pixels.ridge(views.student)(test)
+        found["ridge on pixels"] = recipe.ridge(views.student)(test)
         found["teacher"] = taught.teacher(views.teacher.test)
         for name, predicted in found.items():
             scores.setdefault(name, []).append(test.accuracy(predicted))

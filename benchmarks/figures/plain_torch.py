@@ -15,12 +15,13 @@ from torch import Tensor, nn
 from torch.nn.utils import prune
 
 from ...edge.samples import Samples
-from ...train import cuts, defaults
-from ...train.baselines import BASELINES
-from ...train.data import Data
-from ...train.fit import he_layers
-from ...train.recipes import paper_examples
-from ..sweep.measures import scored
+from ...train import defaults
+from ...train.data.windows import Data
+from ...train.nn.fit import he_layers
+from ...train.pruning import masks
+from ...train.traces.baselines import BASELINES
+from ...train.traces.recipes import paper_examples
+from ..sweep.sparsity.measures import scored
 from . import common
 
 LEVELS = [tenths / 10 for tenths in range(1, 9)]
@@ -111,7 +112,7 @@ def study(data: Data) -> Iterator[dict[str, float]]:
         yield score(model)
         scores = variance_scores(model, unseen[data.validation], data.validation)
         for level in LEVELS:
-            left = cuts.hidden_widths(shapes, level)
+            left = masks.hidden_widths(shapes, level)
             yield from map(score, pruned(model, scores, left, level))
         yield score(trained([front.outputs, *left, 1], x, y))
 

@@ -5,13 +5,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ...edge import Network
-from ...train import datasets, defaults, recipes
-from ...train.columns import LogOptions
-from ...train.logs import read_log
+from ...train import defaults
+from ...train.logs import datasets
+from ...train.logs.columns import LogOptions
+from ...train.logs.reader import read_log
 from ...train.privileged import lab, states, traces
 from ...train.states import device, options, study
 from ...train.states.data import Observed, prepare
 from ...train.states.lessons import Lessons
+from ...train.traces import recipes
 from ..sweep.page import Mean
 from .common import DATA_SET, SEEDS, Figure, show
 

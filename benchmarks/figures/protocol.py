@@ -4,9 +4,9 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..sweep.panel import panels
-from ..sweep.report import baselines, summary
 from ..sweep.running import Sweep
+from ..sweep.sparsity.panel import panels
+from ..sweep.sparsity.report import baselines, summary
 from . import plain_torch
 from .common import DATA_SET, SEEDS, Figure, at_least, show
 from .startup import metered

@@ -19,9 +19,9 @@ import pyarrow.csv
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ...edge.arrays import Floats
-from ...train.columns import LogOptions
-from ...train.data import Data, prepare, split_players
-from ...train.logs import read_log
+from ...train.data.windows import Data, prepare, split_players
+from ...train.logs.columns import LogOptions
+from ...train.logs.reader import read_log
 from .common import Figure, at_least, show
 
 ROWS, SESSION_ROWS, SESSIONS_EACH = 490_000, 490, 8

@@ -17,7 +17,7 @@ from ...edge.metrics import ccc
 from ...export.onnx import to_onnx
 from ...export.quantise import quantise
 from ...train import defaults
-from ...train.fit import Stack, absorb, ccc_loss, forward, one_thread
+from ...train.nn.fit import Stack, absorb, ccc_loss, forward, one_thread
 from . import common, peers, speed
 from .common import SEEDS, Figure, one_by_one, timed_windows
 

@@ -8,13 +8,14 @@ import numpy as np
 from ...edge import Bundle, CheckFailed, Network, Predictor, backends
 from ...edge.backends import Run, onnx
 from ...edge.bundle import PRECISIONS
+from ...edge.compact import compact, sources
 from ...edge.metrics import ccc
 from ...edge.network import Dense
 from ...export.bundle import model_sizes
-from ...export.compact import compact, sources
-from ...export.libraries import default_targets
-from ...train import defaults, pruners
+from ...export.c.libraries import default_targets
+from ...train import defaults
 from ...train.defaults import DEEP
+from ...train.pruning import pruners
 from . import avx2, common, peers
 from .common import Figure, at_least, interleaved, joined, one_by_one, show, timed_windows
 

@@ -21,14 +21,15 @@ from sklearn.svm import SVC
 
 from ...edge import InputError
 from ...edge.arrays import Floats, Ints
+from ...edge.compact import compact
 from ...edge.metrics import auc
-from ...export.compact import compact
-from ...train import datasets, defaults
-from ...train.choose import Budget, choose
-from ...train.columns import LogOptions
-from ...train.fit import one_thread
-from ...train.logs import Log, read_log
-from ...train.pruners import Pruning
+from ...train import defaults
+from ...train.logs import datasets
+from ...train.logs.columns import LogOptions
+from ...train.logs.reader import Log, read_log
+from ...train.nn.fit import one_thread
+from ...train.pruning.pruners import Pruning
+from ...train.pruning.search import Budget, choose
 from ...train.states import device, folds, selection, study
 from ...train.states.baselines import BASELINES
 from ...train.states.data import Observed, prepare

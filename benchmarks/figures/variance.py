@@ -4,8 +4,8 @@ import tempfile
 from collections.abc import Iterator
 
 from ...train import defaults
-from ..sweep.panel import panels
 from ..sweep.running import Sweep
+from ..sweep.sparsity.panel import panels
 from .common import DATA_SET, SEEDS, Figure, show
 from .startup import metered
 

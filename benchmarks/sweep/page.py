@@ -11,8 +11,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy import stats
 
-from .. import plots, tables
-from ..report import TEMPLATES
+from ..report import plots, tables
+from ..report.pages import TEMPLATES
 from .running import Sweep
 
 

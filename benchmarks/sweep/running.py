@@ -15,7 +15,7 @@ from typing import Any, Protocol
 
 from ...edge import InputError
 from ...edge.bundle import FORMAT, check_sum, record, sha256
-from ..tables import as_cell
+from ..report.tables import as_cell
 from . import store
 from .engine import Engine
 from .tasks import Result, Task

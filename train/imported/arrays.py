@@ -13,8 +13,8 @@ from ...edge import Framing, InputError
 from ...edge.arrays import Floats
 from ...edge.framing import Windows
 from ...edge.samples import Samples
-from ..data import Data, split_players
-from ..limits import MAX_INPUTS
+from ..data.windows import Data, split_players
+from ..logs.limits import MAX_INPUTS
 
 MIN_GROUPS = 3
 

@@ -11,10 +11,10 @@ from ...edge import Network
 from ...edge.arrays import Floats
 from ...edge.network import Scale
 from ...edge.samples import Samples
-from ..data import Data
-from ..fit import absorb
-from ..pruners import PRUNERS, Prune, Pruning, Repaired
-from ..scores import Variance
+from ..data.windows import Data
+from ..nn.fit import absorb
+from ..pruning.pruners import PRUNERS, Prune, Pruning, Repaired
+from ..pruning.scores import Variance
 
 MARGIN = 0.25  # of an input's range, on each side
 

@@ -17,13 +17,13 @@ from ...edge.bundle import sha256
 from ...edge.framing import BASE_TICK_SECONDS
 from ...edge.samples import Samples
 from ...edge.screen import FRAMES
-from .. import columns
-from ..data import Data, framed, labelled, split_players
-from ..sessions import Log, Session
-from .videos import VideoOptions, recordings
+from ..data.windows import Data, framed, labelled, split_players
+from ..logs import columns
+from ..logs.sessions import Log, Session
+from ..pixels.videos import VideoOptions, recordings
 
 if TYPE_CHECKING:
-    from .footage import Recording
+    from ..pixels.footage import Recording
 
 
 def privileged_names(features: Sequence[str], patterns: Sequence[str]) -> tuple[str, ...]:
@@ -180,7 +180,7 @@ class Lab:
 
     def _filmed(self, teacher: Data, sessions: Sequence[Sequence[Session]]) -> Views:
         """The windows that the videos cover. Frames tick at the base rate, however slow the log."""
-        from .footage import Footage
+        from ..pixels.footage import Footage
 
         assert self.films is not None
         ratio = round(teacher.framing.tick_seconds / BASE_TICK_SECONDS)

@@ -15,10 +15,10 @@ from ...edge import Network
 from ...edge.arrays import Floats, Ints
 from ...edge.network import Dense
 from ...edge.screen import Clips
-from ..convolution import BATCH, ConvStack, levels, papers_network
-from ..data import Data
-from ..fit import AdamW, Stack, he_layers, with_output
-from ..scaling import front
+from ..data.scaling import front
+from ..data.windows import Data
+from ..nn.convolution import BATCH, ConvStack, levels, papers_network
+from ..nn.fit import AdamW, Stack, he_layers, with_output
 from . import PIXEL_UNITS
 from .lab import Views
 from .protocol import MAX_EPOCHS, PATIENCE

@@ -10,7 +10,7 @@ import numpy as np
 from ...edge import InputError
 from ...edge.arrays import Floats, Ints
 from ...edge.samples import Samples
-from ..sessions import Session
+from ..logs.sessions import Session
 from .lab import Lab, Views, with_parts
 
 ALPHAS = (0.2, 0.5, 0.8)

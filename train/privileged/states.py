@@ -14,7 +14,7 @@ from sklearn.linear_model import LogisticRegression, OrthogonalMatchingPursuit
 
 from ...edge.arrays import Bools, Floats, Ints
 from ...edge.samples import Samples
-from ..fit import one_thread
+from ..nn.fit import one_thread
 from ..states.classifiers import Calibration, Model
 from ..states.data import Observed
 from ..states.features import Scaling, bank

@@ -13,12 +13,12 @@ from ...edge import Network
 from ...edge.arrays import Floats
 from ...edge.metrics import ccc
 from ...edge.screen import Clips
-from .. import recipes
-from ..baselines import Baseline, matching
-from ..data import Data
-from ..ensemble import ensemble, standardised
-from ..fit import one_thread
-from . import pixels
+from ..data.windows import Data
+from ..nn.fit import one_thread
+from ..pixels import recipe
+from ..traces import recipes
+from ..traces.baselines import Baseline, matching
+from ..traces.ensemble import ensemble, standardised
 from .choice import ALPHAS, best_alpha
 from .lab import Views
 from .networks import trace_student
@@ -79,7 +79,7 @@ def _is_filmed(data: Data) -> bool:
 
 def _learn(data: Data, hidden: Sequence[int], seed: int) -> Network:
     if _is_filmed(data):
-        return pixels.train(data, hidden, np.random.default_rng([seed, 1]))
+        return recipe.train(data, hidden, np.random.default_rng([seed, 1]))
     return recipes.train(data, "default", hidden, seed)
 
 

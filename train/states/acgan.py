@@ -24,7 +24,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from ...edge.arrays import Floats, Ints
 from ...edge.network import Dense
-from ..fit import Stack, forward, he_layers, ramp
+from ..nn.fit import Stack, forward, he_layers, ramp
 
 STEPS = 600
 BATCH = 50  # the paper's: rows in each candidate batch

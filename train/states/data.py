@@ -13,12 +13,12 @@ from ...edge import Framing, InputError
 from ...edge.arrays import Bools, Floats, Ints
 from ...edge.framing import Windows, frame_session, tick_number
 from ...edge.samples import Samples
-from .. import columns
-from ..cells import observation
-from ..data import MIN_PLAYERS, fingerprint, fit_framing
-from ..leaks import unusable
-from ..sessions import Log, Session, listed
-from ..simulation import any_simulated
+from ..data.leaks import unusable
+from ..data.windows import MIN_PLAYERS, fingerprint, fit_framing
+from ..logs import columns
+from ..logs.cells import observation
+from ..logs.sessions import Log, Session, listed
+from ..simulation.arena import any_simulated
 from . import options
 from .findings import Agreement
 from .folds import stratified

@@ -13,7 +13,7 @@ from ...edge.arrays import Bools, Floats
 from ...edge.network import Dense, Scale
 from ...edge.samples import Samples
 from ...edge.summary import Squash
-from ..fit import Stack, absorb, he_layers, one_thread, ramp, with_output
+from ..nn.fit import Stack, absorb, he_layers, one_thread, ramp, with_output
 from .data import Observed
 from .dropout import losses
 from .features import SPANS, Statistic

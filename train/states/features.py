@@ -13,7 +13,7 @@ from ...edge.arrays import Floats, Ints
 from ...edge.framing import Windows
 from ...edge.network import Scale
 from ...edge.summary import STATISTICS, Squash, Summarise
-from .. import columns
+from ..logs import columns
 
 SPANS = (3, 5, 10, 20)  # seconds
 LEANING = {"below": "leaning forward", "within": "upright", "above": "leaning back"}

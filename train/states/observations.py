@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ...edge import InputError
 from ...edge.arrays import Bools, Floats, Ints
-from ..sessions import Session
+from ..logs.sessions import Session
 from .findings import Agreement
 
 log = logging.getLogger(__name__)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...edge import InputError
-from .. import columns
+from ..logs import columns
 
 WINDOW_SECONDS = 20.0
 LABELS = ("state", "affect", "emotion", "label")  # the label column's usual names

@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 from ...edge import InputError
 from ...edge.arrays import Floats
 from ...edge.framing import Windows
-from ..fit import one_thread
+from ..nn.fit import one_thread
 from . import scores, session
 from .baselines import BASELINES
 from .classifiers import FINAL_TREES

@@ -1,0 +1,64 @@
+"""What `bench` is asked, and what it answers. It imports only `edge`, so it runs on the device."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...edge import Bundle, backends
+
+PACED_FRAMES = 100
+
+
+@dataclass(frozen=True)
+class Request:
+    bundle: Path
+    holdout: Path | None = None  # without one there is no CCC
+    frames: int = PACED_FRAMES
+    backend: str | None = None  # all that can run, unless one is named
+    precision: str | None = None  # all that the bundle has, unless one is named
+
+    def backends(self) -> list[str]:
+        return [self.backend] if self.backend else list(backends.NAMES)
+
+    def precisions(self, opened: Bundle) -> list[str]:
+        return [self.precision] if self.precision else opened.precisions
+
+
+@dataclass(frozen=True)
+class Board:
+    model: str
+    governor: str | None = None
+    celsius: float | None = None  # when the measuring ended
+    throttled: str | None = None  # a Raspberry Pi's flags; 0x0 means that it never was
+
+
+@dataclass(frozen=True)
+class Row:
+    """One artifact on one target. What was not measured is None."""
+
+    target: str
+    backend: str
+    precision: str
+    emulated: bool = False  # if so there is no time, and no memory of the process
+    error: str | None = None  # it crashed, or answered wrongly
+    ccc: float | None = None
+    auc: float | None = None  # in its place, for detectors: the mean over states
+    max_difference: float | None = None  # from the reference, on the check windows
+    bytes: int | None = None
+    peak_rss_kb: int | None = None
+    load_ms: float | None = None
+    latency_p50_us: float | None = None
+    latency_p99_us: float | None = None
+    paced_p50_us: float | None = None
+    paced_p99_us: float | None = None
+    instructions: int | None = None  # native: the C function; others: the whole call from Python
+    static_bytes: int | None = None  # a native library's code and data, once loaded
+    stack_bytes: int | None = None
+    board: Board | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.board, dict):  # read from JSON
+            object.__setattr__(self, "board", Board(**self.board))
+
+    @property
+    def name(self) -> str:
+        return f"{self.target}{' (emulated)' * self.emulated} {self.backend} {self.precision}"

@@ -1,0 +1,1 @@
+"""This package holds a run's results, and shows them as tables, plots and a page."""

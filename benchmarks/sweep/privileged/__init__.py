@@ -1,0 +1,1 @@
+"""This package is `sweep --protocol privileged`, the experiment on privileged information."""

@@ -1,0 +1,1 @@
+"""This package is the sweep that studies sparsity against accuracy."""

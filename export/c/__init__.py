@@ -1,0 +1,1 @@
+"""This package emits a Network as C, compiles it, and runs the libraries to verify them."""

@@ -1,0 +1,1 @@
+"""This package writes the bindings through which game engines call a model."""

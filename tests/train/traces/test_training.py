@@ -1,0 +1,131 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from sklearn.linear_model import Ridge
+
+from affectedge.edge.metrics import ccc
+from affectedge.train.data.scaling import front
+from affectedge.train.nn.backprop import Regression
+from affectedge.train.nn.fit import Stack, ccc_loss, forward, he_layers
+from affectedge.train.traces import baselines, recipes
+from affectedge.train.traces.ensemble import standardised
+
+
+@pytest.mark.parametrize("recipe", recipes.RECIPES)
+def test_a_recipe_learns_and_repeats_itself(data, recipe):
+    first = recipes.train(data, recipe, [32, 8], seed=1)
+    assert ccc(data.test.through(first), data.test.labels) > 0.5
+    torch.manual_seed(99)
+    assert recipes.train(data, recipe, [32, 8], seed=1).to_bytes() == first.to_bytes()
+    assert recipes.train(data, recipe, [32, 8], seed=2).to_bytes() != first.to_bytes()
+
+
+def test_the_papers_deep_network_has_its_shape(data):
+    few = type(data)(**{**vars(data), "train": data.train.take(np.arange(40))})
+    network = recipes.train(few, "paper", [768, 512, 384, 192], seed=0)
+    assert network.shape.endswith("-768-512-384-192-1")
+    assert [layer.activation for layer in network.dense] == ["relu"] * 4 + ["linear"]
+
+
+def test_the_default_output_stays_within_0_and_1(data):
+    network = recipes.train(data, "default", [16], seed=0)
+    scores = network(np.random.default_rng(0).normal(0, 1e3, (500, 12, 8)))
+    assert scores.min() >= 0
+    assert scores.max() <= 1
+
+
+def test_scaling_uses_training_ranges_and_the_variance_filter(data):
+    ticks = data.train.windows.ticks.astype(np.float64)
+    low, span = ticks.min(axis=0), np.ptp(ticks, axis=0)
+    variance = ((ticks - low) / span).var(axis=0)
+    kept = [i for i in np.argsort(data.framing.features) if variance[i] > 0.05]
+    assert 0 < len(kept) < 8
+    windows = data.test.windows[:] * 1.5
+    expected = np.clip((windows - low) / span, 0, 1)[:, :, kept].reshape(len(windows), -1)
+    np.testing.assert_allclose(front(data, 0.05)(windows), expected, atol=1e-6)
+
+
+def test_the_loss_is_one_minus_ccc():
+    x, y = np.random.default_rng(0).random((2, 50))
+    assert ccc_loss(torch.tensor(x), torch.tensor(y)).item() == pytest.approx(1 - ccc(x, y))
+
+
+def test_ridge_is_scikit_learns_with_its_variance_matched(data):
+    x, y = data.train.through(front(data)), data.train.labels
+    found = []
+    for penalty in len(x) * np.logspace(-5, 1, 13):
+        model = Ridge(penalty).fit(x, y)
+        raw = model.predict(data.validation.through(front(data)))
+        found.append((raw - y.mean()) * y.std() / model.predict(x).std() + y.mean())
+    best = max(found, key=lambda scores: ccc(scores, data.validation.labels))
+    np.testing.assert_allclose(baselines.ridge(data)(data.validation), best, atol=1e-4)
+
+
+def test_the_clock_is_a_line_in_time_with_the_labels_variance(data):
+    found, labels = baselines.clock(data)(data.train), data.train.labels
+    assert abs(np.corrcoef(found, data.train.seconds)[0, 1]) == pytest.approx(1)
+    assert (found.mean(), found.std()) == pytest.approx((labels.mean(), labels.std()), rel=1e-5)
+    assert ccc(found, labels) > 0
+
+
+def test_skipping_silent_neurons_changes_no_step_of_torchs_adam():
+    rng = np.random.default_rng(0)
+    layers = he_layers([6, 24, 16, 2], rng)
+    layers[:2] = [
+        replace(layer, bias=rng.normal(-0.8, 0.5, len(layer.bias))) for layer in layers[:2]
+    ]
+    x, y = rng.random((30, 4, 6), np.float32), rng.random((30, 4, 2), np.float32)
+    assert 0.2 < np.mean(forward(layers[:1], x[0]).max(axis=0) == 0) < 0.8
+
+    ours, theirs = Regression(layers, 1e-2), Stack(layers, 0)
+    optimiser = torch.optim.Adam([*theirs.weights, *theirs.biases], 1e-2)
+    for step, (inputs, labels) in enumerate(zip(x, y, strict=True)):
+        ours.step(inputs, labels)
+        if step % 4 == 0:
+            ours.sort()
+        optimiser.zero_grad()
+        torch.nn.functional.mse_loss(theirs(inputs), torch.from_numpy(labels)).backward()
+        optimiser.step()
+    probe = rng.normal(0, 3, (200, 6))
+    assert not np.allclose(forward(layers, probe), forward(theirs.layers(), probe), atol=0.1)
+    np.testing.assert_allclose(
+        forward(ours.layers(), probe), forward(theirs.layers(), probe), atol=1e-4
+    )
+
+
+def test_each_sessions_labels_are_given_one_mean_and_variance(data):
+    found = standardised(data.train)
+    assert found.labels.mean() == pytest.approx(data.train.labels.mean(), rel=1e-4)
+    for session in np.unique(found.sessions):
+        before, after = (s.labels[s.sessions == session] for s in (data.train, found))
+        assert np.corrcoef(before, after)[0, 1] == pytest.approx(1, abs=1e-5)
+        wanted = data.train.labels.mean(), data.train.labels.std()
+        assert (after.mean(), after.std()) == pytest.approx(wanted, rel=1e-3)
+
+
+def relabelled(data, rule):
+    inputs = front(data)
+
+    def part(samples):
+        x = samples.through(inputs).reshape(len(samples), 12, -1)
+        return replace(samples, labels=rule(x).astype(np.float32))
+
+    return replace(data, **{name: part(samples) for name, samples in data.parts.items()})
+
+
+def test_the_default_learns_what_window_means_cannot_show(data):
+    rising = relabelled(data, lambda x: 0.5 + (x[:, -1] - x[:, 0]).mean(axis=1))
+    network = recipes.train(rising, "default", [32], seed=0)
+    assert ccc(rising.test.through(network), rising.test.labels) > 0.9
+
+
+def test_boosting_finds_a_bend_that_ridge_cannot(data):
+    feature = np.argmax(data.train.through(front(data))[:, -8:].std(axis=0) < 0.3)
+    middle = np.median(data.train.through(front(data))[:, -8 + feature])
+    bent = relabelled(data, lambda x: np.abs(x[:, -1, feature] - middle))
+    ridge, boosting = (
+        ccc(fit(bent)(bent.test), bent.test.labels) for fit in (baselines.ridge, baselines.boosting)
+    )
+    assert boosting > max(0.9, ridge + 0.05)

@@ -1,0 +1,1 @@
+"""This package turns sessions into labelled windows, split by player."""

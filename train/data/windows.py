@@ -1,0 +1,242 @@
+"""Sessions to labelled windows, split by player. Only training players shape the framing."""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+import os
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...edge import Framing, InputError
+from ...edge.arrays import Floats, Ints
+from ...edge.framing import BASE_TICK_SECONDS, Windows, frame_session, tick_starts, to_ticks, totals
+from ...edge.samples import Samples
+from ..defaults import LABEL_DELAY_SECONDS, WINDOW_SECONDS
+from ..logs import columns, limits
+from ..logs.sessions import Log, Session, listed
+from ..simulation.arena import any_simulated
+from .leaks import unusable
+
+log = logging.getLogger(__name__)
+
+MIN_PLAYERS = 5
+_THREADS = min(4, os.cpu_count() or 1)
+
+Chosen = list[int] | slice
+_ALL = slice(None)
+
+
+@dataclass(frozen=True)
+class Data:
+    framing: Framing
+    output: str
+    train: Samples
+    validation: Samples
+    test: Samples
+    left_out: dict[str, str]
+    scaled_by_session: bool
+
+    @property
+    def parts(self) -> dict[str, Samples]:
+        return {"train": self.train, "validation": self.validation, "test": self.test}
+
+    @property
+    def simulated(self) -> bool:
+        return any(any_simulated(part.names) for part in self.parts.values())
+
+    def fingerprint(self) -> str:
+        shaping = replace(self.framing, lows=(), highs=())  # the ranges change no window
+        return fingerprint(shaping, self.parts.values())
+
+
+def fingerprint(settings: object, parts: Iterable[Samples]) -> str:
+    digest = hashlib.sha256(repr(settings).encode())
+    for part in parts:
+        for array in (part.windows.ticks, part.windows.ends, part.labels, part.players):
+            held = isinstance(array, np.ndarray)  # footage is on a disk, and stands for itself
+            digest.update(np.ascontiguousarray(array).data if held else array.tobytes())
+    return digest.hexdigest()
+
+
+def split_players(players: Sequence[str], seed: int) -> list[set[str]]:
+    """60% to train on, 20% to choose with, and 20% to test on."""
+    order = sorted(set(players))
+    shuffled = [order[index] for index in np.random.default_rng(seed).permutation(len(order))]
+    fifth = round(len(order) / 5)
+    return [set(shuffled[2 * fifth :]), set(shuffled[fifth : 2 * fifth]), set(shuffled[:fifth])]
+
+
+def row_interval(sessions: Sequence[Session]) -> float:
+    """The usual step between rows. Of several streams, the fastest counts."""
+    steps = np.concatenate([np.diff(s.times if s.fastest is None else s.fastest) for s in sessions])
+    return float(np.median(steps[steps > 0])) if steps.any() else BASE_TICK_SECONDS
+
+
+def tick_seconds(sessions: Sequence[Session]) -> float:
+    return BASE_TICK_SECONDS * max(1, round(row_interval(sessions) / BASE_TICK_SECONDS))
+
+
+def prepare(
+    source: Log,
+    seed: int,
+    events: Sequence[str] = (),
+    window: float = WINDOW_SECONDS,
+    label_delay: float = LABEL_DELAY_SECONDS,
+) -> Data:
+    """Split by player, then frame. `window` and `label_delay` are in seconds."""
+    sessions = labelled(source)
+    groups = split_players([session.player for session in sessions], seed)
+    parts = [[session for session in sessions if session.player in group] for group in groups]
+    return framed(source, parts, events, window, label_delay)
+
+
+def framed(
+    source: Log,
+    parts: Sequence[Sequence[Session]],
+    events: Sequence[str] = (),
+    window: float = WINDOW_SECONDS,
+    label_delay: float = LABEL_DELAY_SECONDS,
+) -> Data:
+    """`parts` has the labelled sessions to train, to validate and to test on."""
+    left_out = unusable(source, parts[0])
+    kept = [index for index, name in enumerate(source.features) if name not in left_out]
+    if not kept:
+        raise InputError(
+            f"no feature is left to learn from ({left_out}); log more game values, or --keep one"
+        )
+    features = [source.features[index] for index in kept]
+    chosen = kept if left_out else _ALL
+    framing = fit_framing(features, parts[0], (*events, *source.events), window, chosen)
+
+    delay = round(label_delay / framing.tick_seconds)
+    ticks = sum(_most_ticks(session, framing) for part in parts for session in part)
+    limits.check_size(ticks, "ticks", len(kept), "use fewer sessions")
+    train, validation, test = (_samples(part, framing, delay, chosen) for part in parts)
+    output = columns.output_name(source.roles["label"])
+    return Data(
+        framing,
+        output,
+        train,
+        validation,
+        test,
+        source.left_out | left_out,
+        source.scaled_by_session,
+    )
+
+
+def labelled(source: Log) -> list[Session]:
+    """The sessions whose label moves. The others can't be scaled, and teach nothing."""
+    label = source.roles["label"]
+    sessions = [s for s in source.sessions if len(np.unique(s.labels[np.isfinite(s.labels)])) > 1]
+    if not sessions:
+        raise InputError(
+            f"the label {label!r} is constant or empty in every session; "
+            "name a column that changes during play with --label"
+        )
+    others = sorted(set(source.sessions) - set(sessions), key=lambda s: (s.player, s.name))
+    for why, traced in (
+        ("that nobody labelled", False),
+        (f"in which {label!r} is constant", True),
+    ):
+        if names := [(s.player, s.name) for s in others if np.isfinite(s.labels).any() == traced]:
+            log.warning("left out %d session(s) %s: %s", len(names), why, listed(names))
+    if (count := len({session.player for session in sessions})) < MIN_PLAYERS:
+        raise InputError(
+            f"too few players: {count} with a label that changes, and training, validating and "
+            f"testing on different people takes {MIN_PLAYERS}; add logs, or check --player"
+        )
+    return sessions
+
+
+def fit_framing(
+    features: Sequence[str],
+    training: Sequence[Session],
+    events: Sequence[str],
+    window: float,
+    chosen: Chosen = _ALL,
+) -> Framing:
+    """`chosen` says which of the sessions' columns are `features`."""
+    tick = tick_seconds(training)
+    window_ticks = max(1, round(window / tick))
+    if window_ticks * len(features) > limits.MAX_INPUTS:
+        raise InputError(
+            f"{window_ticks} ticks of {len(features)} features are more than the limit of "
+            f"{limits.MAX_INPUTS} inputs; shorten --window, or leave features out with --ignore"
+        )
+    is_event = np.array([name in events or columns.matches(name, events) for name in features])
+    starts = [tick_starts(session.times, tick)[1] for session in training]
+    edges = np.cumsum([0, *map(len, starts)])
+    ticks = np.empty((len(features), edges[-1]), np.float32)
+
+    def fill(index: int) -> None:
+        values = to_ticks(training[index].rows[:, chosen], starts[index], is_event)
+        ticks[:, edges[index] : edges[index + 1]] = values.T
+
+    with ThreadPoolExecutor(_THREADS) as pool:
+        list(pool.map(fill, range(len(training))))
+        medians, lows, highs = zip(*pool.map(_spread, ticks, is_event), strict=True)
+    summed = tuple(name for name, event in zip(features, is_event, strict=True) if event)
+    return Framing(tuple(features), medians, summed, tick, window_ticks, lows=lows, highs=highs)
+
+
+def _spread(ticks: Floats, is_event: bool) -> tuple[float, float, float]:
+    """One feature's median, least and greatest value. A missing event counts as 0."""
+    ticks = np.sort(ticks[np.isfinite(ticks)])  # quicker than np.median's partition
+    if is_event or not len(ticks):
+        return 0.0, float(ticks.min(initial=0)), float(ticks.max(initial=0))
+    middle = ticks[(len(ticks) - 1) // 2 : len(ticks) // 2 + 1]
+    return float(middle.mean()), float(ticks[0]), float(ticks[-1])
+
+
+def _most_ticks(session: Session, framing: Framing) -> int:
+    """A short pause is filled with ticks, and a long one is skipped."""
+    steps = np.diff(tick_starts(session.times, framing.tick_seconds)[0])
+    return 1 + int(np.where(steps > framing.window_ticks + 1, 1, steps).sum())
+
+
+def _window_labels(session: Session, framing: Framing, ends: Ints) -> Floats:
+    """The mean scaled label over the windows that end on these ticks. NaN where there is none."""
+    numbers, starts = tick_starts(session.times, framing.tick_seconds)
+    sums, counts = (total[:, 0] for total in totals(session.labels[:, None], starts))
+    numbers, labels = numbers[counts > 0], sums[counts > 0] / counts[counts > 0]
+    running = np.append(0, np.cumsum((labels - labels.min()) / (np.ptp(labels) or 1)))
+    stop = np.searchsorted(numbers, ends, side="right")
+    start = np.searchsorted(numbers, ends - framing.window_ticks, side="right")
+    known = (stop > start) & (ends <= numbers[-1])
+    return np.where(known, (running[stop] - running[start]) / np.maximum(stop - start, 1), np.nan)
+
+
+def _samples(sessions: Sequence[Session], framing: Framing, delay: int, chosen: Chosen) -> Samples:
+    def frame(session: Session) -> tuple[Windows, Ints, Floats]:
+        windows, numbers = frame_session(framing, session.times, session.rows[:, chosen])
+        return windows, numbers, _window_labels(session, framing, numbers + delay)
+
+    most = sum(_most_ticks(session, framing) for session in sessions)
+    ticks = np.empty((most, len(framing.features)), np.float32)
+    names: dict[str, int] = {}
+    pieces, offset = [], 0
+    with ThreadPoolExecutor(_THREADS) as pool:
+        for index, (windows, numbers, labels) in enumerate(pool.map(frame, sessions)):
+            known = np.isfinite(labels)
+            if count := int(known.sum()):
+                player = names.setdefault(sessions[index].player, len(names))
+                ids = np.full(count, player), np.full(count, index)
+                seconds = numbers[known] * framing.tick_seconds
+                pieces.append((windows.ends[known] + offset, labels[known], *ids, seconds))
+                ticks[offset : offset + len(windows.ticks)] = windows.ticks
+                offset += len(windows.ticks)
+    seconds_needed = (framing.window_ticks + delay) * framing.tick_seconds
+    if sum(len(piece[1]) for piece in pieces) < 2:
+        raise InputError(
+            f"the sessions of {sessions[0].player!r} and the others in that split are too short: a "
+            f"labelled window takes {seconds_needed:g} s; check --time, --rate and --window"
+        )
+    if short := len(sessions) - len(pieces):
+        log.warning("left out %d session(s) shorter than %g s", short, seconds_needed)
+    ends, labels, players, session_ids, seconds = map(np.concatenate, zip(*pieces, strict=True))
+    windows = Windows(ticks[:offset], ends, framing.window_ticks)
+    return Samples(windows, labels.astype(np.float32), players, session_ids, seconds, tuple(names))

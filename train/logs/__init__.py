@@ -1,0 +1,1 @@
+"""This package reads log files into sessions. Start at `reader.read_log`."""

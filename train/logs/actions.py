@@ -1,0 +1,64 @@
+"""Event logs with a row for each event, and its name in a column of text."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ...edge.arrays import Ints
+from ...edge.errors import InputError
+from . import columns, limits
+from .roles import Layout
+from .table import Columns
+
+MAX_WORDS = 256
+
+Words = dict[str, tuple[list[str], Ints]]  # column -> its distinct texts, and each row's index
+
+
+def needed(layout: Layout, features: Sequence[str] | None) -> list[str]:
+    """The columns whose words a model counts, as it counts 'jump' in the feature 'action=jump'."""
+    header = [name for name in layout.table.header if name not in layout.roles.values()]
+    found = columns.find_each(header, features or ())
+    absent = [columns.key(f) for f, column in zip(features or (), found, strict=True) if not column]
+    return [name for name in header if any(f.startswith(f"{columns.key(name)}=") for f in absent)]
+
+
+def marked(layout: Layout, read: Columns, events: Sequence[str]) -> list[str]:
+    """The columns of text that are said to be events."""
+    return [n for n in read.complaints if n in layout.table.events or columns.matches(n, events)]
+
+
+def _names(column: str, texts: Sequence[str]) -> list[str | None]:
+    return [f"{columns.key(column)}={columns.key(text)}" if text else None for text in texts]
+
+
+def vocabulary(files: Sequence[Words]) -> list[str]:
+    """A feature for each word of each column, in any file."""
+    found: dict[str, set[str]] = {}
+    for words in files:
+        for column, (texts, _) in words.items():
+            own = found.setdefault(columns.key(column), set())
+            own.update(filter(None, _names(column, texts)))
+            if len(own) > MAX_WORDS:
+                raise InputError(
+                    f"column {column!r} names more than the limit of {MAX_WORDS} kinds of event; "
+                    "merge some, or take it out of --events"
+                )
+    return sorted(set().union(*found.values()))
+
+
+def counted(
+    layout: Layout, read: Columns, words: Words, features: Sequence[str]
+) -> tuple[Layout, Columns]:
+    """With the features of these columns, which are 1 on their word's rows."""
+    names, blocks = list(layout.candidates), [read.features]
+    for column, (texts, rows) in words.items():
+        own = [name for name in features if name.startswith(f"{columns.key(column)}=")]
+        names += own
+        limits.check_rows(len(rows), len(names))
+        flags = [[name == each for each in own] for name in _names(column, texts)]
+        blocks.append(np.array(flags, np.float32).reshape(len(texts), len(own))[rows])
+    return replace(layout, candidates=names), replace(read, features=np.hstack(blocks))

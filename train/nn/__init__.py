@@ -1,0 +1,1 @@
+"""This package trains the layers of a Network with torch."""

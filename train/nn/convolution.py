@@ -1,0 +1,135 @@
+"""Gradient descent on a network that reads pixels."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...edge import Network
+from ...edge.arrays import Floats, evenly
+from ...edge.framing import Windows
+from ...edge.network import Conv, Dense, Pixels
+from ...edge.screen import SIZE
+from .fit import Stack, absorb, he_layers
+
+BATCH = 32
+_SHIFT = 4  # pixels
+_PAPERS_FILTERS = ((32, 5, 2), (64, 5, 2), (128, 3, 1))  # how many, their side, and their stride
+
+Watch = Callable[[Tensor, Tensor], None]  # a layer's input, and its pre-activation
+
+
+def papers_network(
+    frames: int, hidden: Sequence[int], outputs: int, rng: np.random.Generator
+) -> Network:
+    """The student of Makantasis and others, untrained."""
+    layers: list[Dense] = []
+    size, channels = SIZE, 3 * frames
+    for count, kernel, stride in _PAPERS_FILTERS:
+        (drawn,) = he_layers([kernel**2 * channels, count], rng)
+        layers.append(conv := Conv(drawn.weight, drawn.bias, "relu", *size, kernel, stride, 2))
+        size, channels = conv.pooled, count
+    *layers, last = *layers, *he_layers([size[0] * size[1] * channels, *hidden, outputs], rng)
+    last = replace(last, weight=last.weight * 0.1)  # pooled maxima are large, and all positive
+    pixels = Pixels(np.arange(3 * frames), *SIZE)
+    return Network(frames, 3 * SIZE[0] * SIZE[1], (pixels, *layers, last))
+
+
+def levels(network: Network, windows: Windows) -> tuple[Floats, Floats]:
+    """The mean and the spread of each input of the first convolution, over some of `windows`."""
+    first = network.dense[0]
+    assert isinstance(first, Conv)
+    some = windows[evenly(len(windows), 32)]
+    x = network.front(some, np.float32).reshape(-1, first.channels)[::7].astype(np.float64)
+    centre, spread = x.mean(axis=0), np.full(first.channels, max(x.std(axis=0).mean(), 0.01))
+    return np.tile(centre, first.kernel**2), np.tile(spread, first.kernel**2)
+
+
+def shaken(windows: Floats, rng: np.random.Generator) -> Floats:
+    """Each window moved by a few pixels, so that it can't be known by where things happen to be."""
+    for window, shift in zip(
+        windows, rng.integers(-_SHIFT, _SHIFT + 1, (len(windows), 2)), strict=True
+    ):
+        window[:] = np.roll(window, shift, axis=(1, 2))
+    return windows
+
+
+class ConvStack(Stack):
+    """Takes windows of bytes. With `standard`, the first layer reads (x - mean) / spread.
+
+    That is folded into the weights at each step, which costs far less than changing the pixels.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        rate: float = 0.0,
+        decay: float = 0.0,
+        standard: tuple[Floats, Floats] | None = None,
+    ) -> None:
+        super().__init__(network.dense, rate, decay)
+        assert network.pixels
+        self._network, self._pixels = network, network.pixels
+        inputs = network.dense[0].weight.shape[1]
+        self._standard = standard or (np.zeros(inputs), np.ones(inputs))
+        self._centre, self._spread = (torch.tensor(a).float() for a in self._standard)
+
+    def __call__(self, inputs: Floats | Tensor) -> Tensor:
+        return self.run(np.asarray(inputs))
+
+    def run(self, windows: Floats, watch: Watch = lambda x, z: None) -> Tensor:
+        if not np.array_equal(self._pixels.planes, np.arange(windows.shape[1])):
+            windows = windows.take(self._pixels.planes, axis=1)
+        # oneDNN is twice as fast with channels last, which is also how the weights are laid out.
+        x = torch.from_numpy(windows).to(torch.float32, memory_format=torch.channels_last)
+        for index, layer in enumerate(self._layers):
+            weight, bias = self.weights[index], self.biases[index]
+            if index:
+                x = x.relu()
+            else:
+                weight = weight / self._spread
+                weight, bias = weight * self._pixels.gain, bias - weight @ self._centre
+            if isinstance(layer, Conv):
+                filters = weight.view(len(bias), layer.kernel, layer.kernel, -1).permute(0, 3, 1, 2)
+                watch(x, z := torch.conv2d(x, filters, bias, layer.stride))
+                x = torch.nn.functional.max_pool2d(z, layer.pool)
+            else:
+                x = x.permute(0, 2, 3, 1).flatten(1) if x.ndim > 2 else x
+                watch(x, x := torch.nn.functional.linear(x, weight, bias))
+        return x
+
+    @torch.no_grad()
+    def through(self, windows: Windows) -> Floats:
+        """The last layer's pre-activation for every window, [n, outputs]."""
+        return np.concatenate([self(batch).numpy() for batch in windows.batches()])
+
+    def layers(self, parameters: Iterable[Tensor] | None = None) -> list[Dense]:
+        first, *rest = super().layers(parameters)
+        return [absorb(first, *self._standard), *rest]
+
+    def network(self) -> Network:
+        return self._network.with_dense(self.layers())
+
+
+def sensitivities(
+    network: Network, windows: Floats, by_output: Callable[[Floats], Floats] = np.ones_like
+) -> list[tuple[Floats, Floats]]:
+    """Each layer's input, [n, inputs], and the gradient at its pre-activation, [n, places, units].
+
+    `by_output` gives the gradient at the last pre-activation, from that pre-activation.
+    """
+    seen: list[tuple[Tensor, Tensor]] = []
+    last = ConvStack(network).run(windows, lambda x, z: seen.append((x, z)))
+    start = torch.from_numpy(by_output(last.detach().numpy())).float()
+    gradients = torch.autograd.grad(last, [z for _, z in seen], start)
+    assert network.pixels
+    found: list[tuple[Floats, Floats]] = []
+    for (x, _), gradient in zip(seen, gradients, strict=True):
+        flat = x.detach().movedim(1, -1).reshape(len(x), -1).numpy()
+        by_place = gradient.movedim(1, -1).reshape(len(x), -1, gradient.shape[1]).numpy()
+        found.append((flat if found else flat * np.float32(network.pixels.gain), by_place))
+    return found

@@ -1,0 +1,1 @@
+"""This package trains a model that reads the screen, from videos of the sessions."""

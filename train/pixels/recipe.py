@@ -1,0 +1,66 @@
+"""The default recipe for a network that reads the screen, and the baseline that it has to beat."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from ...edge import Framing, Network
+from ...edge.arrays import Floats
+from ...edge.framing import Windows
+from ...edge.network import Dense
+from ...edge.samples import Samples
+from ...edge.screen import Clips
+from ..data.windows import Data
+from ..nn.convolution import BATCH, ConvStack, levels, papers_network, shaken
+from ..nn.fit import ramp
+from ..traces import baselines
+from ..traces.ensemble import standardised
+
+_EPOCHS = 4
+_STEPS = (40, 4000)  # the least, and the most
+_PEAK = 1e-3
+_DECAY = 1.0
+_CELL = 10  # pixels a side, of the baseline's squares
+
+
+def train(data: Data, hidden: Sequence[int], rng: np.random.Generator) -> Network:
+    """The paper's network, on a short schedule: left longer, it learns to tell sessions apart."""
+    clips, labels = data.train.windows, standardised(data.train).labels
+    assert isinstance(clips, Clips)
+    y = torch.from_numpy((labels - labels.mean()) / max(labels.std(), 1e-6))
+    network = papers_network(clips.frames, hidden, 1, rng)
+    stack = ConvStack(network, _PEAK, _DECAY, levels(network, clips))
+    steps = int(np.clip(_EPOCHS * len(clips) / BATCH, *_STEPS))
+    for step in range(steps):
+        batch = rng.integers(len(clips), size=BATCH)
+        loss = torch.nn.functional.mse_loss(stack(shaken(clips[batch], rng))[:, 0], y[batch])
+        stack.descend(loss, _PEAK * ramp(step, steps))
+
+    some, (*layers, last) = data.train.at_most(512), stack.layers()
+    match = baselines.matching(stack.through(some.windows), some.labels)
+    gain = np.diff(match(np.array([0.0, 1.0])))
+    return network.with_dense([*layers, Dense(last.weight * gain, match(last.bias), "unit")])
+
+
+def ridge(data: Data) -> baselines.Baseline:
+    """Ridge regression on the mean colour of each square of the screen, over the window."""
+
+    def squares(windows: Floats) -> Floats:
+        count, _, rows, columns = windows.shape
+        bands = windows.reshape(count, -1, 3, rows // _CELL, _CELL, columns).sum((1, 4), np.int32)
+        sums: Floats = bands.reshape(count, -1, _CELL).sum(axis=2, dtype=np.float32)
+        return sums
+
+    def coarse(samples: Samples) -> Samples:
+        windows = Windows(samples.through(squares), np.arange(len(samples)), 1)
+        return replace(samples, windows=windows)
+
+    train, validation = coarse(data.train.at_most(8192)), coarse(data.validation.at_most(2048))
+    names = tuple(map(str, range(train.windows.ticks.shape[1])))
+    framing = Framing(names, (), (), data.framing.tick_seconds, 1)
+    fitted = baselines.ridge(replace(data, framing=framing, train=train, validation=validation))
+    return lambda samples: fitted(coarse(samples))

@@ -1,0 +1,84 @@
+"""Given scores, remove what scores lowest. Nothing is repaired."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from operator import mul
+
+import numpy as np
+
+from ...edge.arrays import Bools, Floats
+from ...edge.network import Dense
+
+Cut = Callable[[Sequence[Dense], Sequence[Floats], float], list[Dense]]
+
+
+def _survivors(scores: Floats, sparsity: float) -> Bools:
+    """Of equal scores, the first goes first."""
+    flat, count = scores.ravel(), round(sparsity * scores.size)
+    threshold = np.partition(flat, count - 1)[count - 1] if count else -np.inf
+    keep = flat >= threshold
+    keep[np.flatnonzero(flat == threshold)[: count - np.count_nonzero(~keep)]] = False
+    return keep.reshape(scores.shape)
+
+
+def connections_by_layer(
+    layers: Sequence[Dense], scores: Sequence[Floats], sparsity: float
+) -> list[Dense]:
+    return [
+        replace(layer, weight=np.where(_survivors(score, sparsity), layer.weight, 0))
+        for layer, score in zip(layers, scores, strict=True)
+    ]
+
+
+def connections_globally(
+    layers: Sequence[Dense], scores: Sequence[Floats], sparsity: float
+) -> list[Dense]:
+    keep = _survivors(np.concatenate([score.ravel() for score in scores]), sparsity)
+    masks = np.split(keep, np.cumsum([score.size for score in scores])[:-1])
+    return [
+        replace(layer, weight=np.where(mask.reshape(layer.weight.shape), layer.weight, 0))
+        for layer, mask in zip(layers, masks, strict=True)
+    ]
+
+
+def allowed(layers: Sequence[Dense], sparsity: float) -> float:
+    return (1 - sparsity) * sum(layer.weight.size for layer in layers) + 1e-6
+
+
+def sizes(layers: Sequence[Dense], widths: Sequence[int]) -> list[int]:
+    """The weights of each layer, if the hidden ones had this many neurons or filters."""
+    taps = [layer.weight.shape[1] // len(before.bias) for before, layer in pairwise(layers)]
+    inputs = [layers[0].weight.shape[1], *map(mul, taps, widths)]
+    return list(map(mul, inputs, [*widths, len(layers[-1].bias)]))
+
+
+def hidden_widths(layers: Sequence[Dense], sparsity: float) -> list[int]:
+    """The widest hidden layers, all shrunk alike, that remove at least this share of weights.
+
+    No layer shrinks below one unit.
+    """
+    full = [len(layer.bias) for layer in layers]
+    for widest in range(max(full), 0, -1):
+        widths = [max(1, round(width * widest / max(full))) for width in full[:-1]]
+        if sum(sizes(layers, widths)) <= allowed(layers, sparsity):
+            break
+    return widths
+
+
+def neurons_by_layer(
+    layers: Sequence[Dense], scores: Sequence[Floats], sparsity: float
+) -> list[Dense]:
+    cut = list(layers)
+    for index, width in enumerate(hidden_widths(layers, sparsity)):
+        keep = np.sort(np.argsort(-scores[index].sum(axis=1), kind="stable")[:width])
+        cut[index + 1] = cut[index + 1].reading(keep, len(cut[index].bias))
+        cut[index] = cut[index].keeping(keep)
+    return cut
+
+
+CUTS: dict[str, Cut] = {
+    "connections": connections_globally,
+    "connections-by-layer": connections_by_layer,
+    "neurons": neurons_by_layer,
+}

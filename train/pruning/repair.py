@@ -1,0 +1,103 @@
+"""What np-vr and bp-vr share: the dense teacher, each player's weight, and distillation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from ...edge import Network
+from ...edge.arrays import Floats, Ints
+from ...edge.network import Dense
+from ...edge.samples import Samples
+from ..nn.fit import Stack, absorb, forward, ramp, rebalanced, with_output
+from .scores import Variance
+
+RIDGE = 1e-4  # of the mean variance; neighbouring ticks are all but collinear
+
+
+@dataclass(frozen=True, eq=False)
+class Teacher:
+    """The dense network, and its activations on the training players. Labels are not used."""
+
+    network: Network
+    values: list[Floats]  # each Dense layer's input, then the unclipped output; [n, width]
+    players: Ints  # [n], from 0 with no number skipped
+
+    @classmethod
+    def observe(cls, network: Network, samples: Samples) -> Teacher:
+        samples = samples.at_most(min(8192, 2**25 // max(network.widths())))
+        values = [samples.through(lambda windows: network.front(windows, np.float32))]
+        for layer in with_output(network.dense, "linear"):
+            values.append(layer(values[-1]))
+        return cls(network, values, np.unique(samples.players, return_inverse=True)[1])
+
+    def _inputs(self, student: Network) -> Floats:
+        """The student's front is the teacher's and one more Select."""
+        return student.front.layers[-1](self.values[0])
+
+    def imitated_by(self, student: Network) -> Floats:
+        """The student's unclipped outputs for the same rows."""
+        return forward(with_output(student.dense, "linear"), self._inputs(student))
+
+    def distil(
+        self, student: Network, weights: Floats, steps: int, rng: np.random.Generator
+    ) -> Network:
+        """Train the student briefly on the teacher's outputs. A weight that is zero stays zero."""
+        x, y = self._inputs(student), torch.from_numpy(self.values[-1])
+        centre = weights @ x
+        x = x - centre
+        one = np.ones_like(centre)
+        stack = Stack(
+            _balanced([absorb(student.dense[0], -centre, one), *student.dense[1:]], x), 0.0
+        )
+        # Adam moves every weight alike, so a neuron with more inputs needs smaller steps.
+        widest = max(np.count_nonzero(layer.weight, axis=1).max() for layer in student.dense[1:])
+        peak = 1e-2 * min(1, 64 / max(widest, 1))
+        stack.hold_zeros()
+        batches = rng.choice(len(x), (steps, 256), p=weights / weights.sum(dtype=np.float64))
+        for step, batch in enumerate(batches):
+            rate = peak * ramp(step, steps)
+            stack.descend(torch.nn.functional.mse_loss(stack(x[batch]), y[batch]), rate)
+        first, *rest = stack.layers()
+        return student.with_dense([absorb(first, centre, one), *rest])
+
+    def player_weights(self, errors: Floats | None = None, power: float = 1.0) -> Floats:
+        """[n], summing to 1. Players weigh the same, but for those with more than usual error.
+
+        Those weigh their ratio to the usual, up to four, raised to `power`.
+        """
+        counts = np.bincount(self.players)
+        shares = np.ones(len(counts))
+        if errors is not None:
+            by_player = np.bincount(self.players, errors) / counts
+            shares = np.clip(by_player / max(by_player.mean(), 1e-30), 1, 4) ** np.clip(
+                power, -16, 16
+            )
+        weights: Floats = (shares / counts / shares.sum())[self.players].astype(np.float32)
+        return weights
+
+
+def reweighted(
+    teacher: Teacher, shrink: Callable[[Floats], Network], variance: Variance
+) -> tuple[Network, Floats]:
+    """What `shrink` makes of sample weights that favour no player, and those weights.
+
+    A first pass weighs players alike. The second weighs up those whom the first served worst.
+    """
+    first = shrink(alike := teacher.player_weights())
+    if not variance.weight:
+        return first, alike
+    errors = (np.abs(teacher.imitated_by(first) - teacher.values[-1]) ** variance.power).sum(axis=1)
+    weights = teacher.player_weights(errors, variance.weight)
+    return shrink(weights), weights
+
+
+def _balanced(layers: list[Dense], x: Floats) -> list[Dense]:
+    for index in range(len(layers) - 1):
+        spread = replace(layers[index], activation="linear")(x).std(axis=0)
+        layers[index : index + 2] = rebalanced(layers[index], layers[index + 1], spread)
+        x = layers[index](x)
+    return layers

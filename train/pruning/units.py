@@ -1,0 +1,93 @@
+"""np-vr: keep the neurons, filters and features that best rebuild the next layer's input."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ...edge import Network
+from ...edge.arrays import Floats, Ints
+from ...edge.network import Dense, Select
+from .masks import sizes
+from .repair import RIDGE, Teacher
+
+_UNEXPLAINED = 2e-3  # features go while the first layer loses less than this share of its variance
+
+
+def keep_units(teacher: Teacher, widths: Sequence[int], allowed: float, weights: Floats) -> Network:
+    """A network with this many neurons or filters, and at most `allowed` weights."""
+    network = teacher.network
+    layers = list(network.dense)
+    for index in range(len(layers) - 1, 0, -1):
+        before, x = layers[index - 1], teacher.values[index]
+        keep, layers[index] = _refit_taps(
+            layers[index], x, weights, widths[index - 1], len(before.bias)
+        )
+        layers[index - 1] = before.keeping(keep)
+
+    later = sum(sizes(network.dense, widths)[1:])
+    if pixels := network.pixels:
+        count, x = len(pixels.planes), teacher.values[0]
+        # The first convolution takes most of the time, so its planes thin out with its filters.
+        most = round(count * (widths[0] / len(network.dense[0].bias)) ** 0.5)
+        keep, layers[0] = _refit_taps(layers[0], x, weights, max(most, 1), count, _UNEXPLAINED)
+        return replace(network, layers=(replace(pixels, planes=pixels.planes[keep]), *layers))
+    ticks = 1 if network.summary else network.window_ticks
+    most = max(1, int((allowed - later) // (widths[0] * ticks)))
+    keep, layers[0] = _refit(layers[0], teacher.values[0], weights, most, ticks, _UNEXPLAINED)
+    return replace(network, layers=(*network.front.layers, Select(keep), *layers))
+
+
+def _refit_taps(
+    layer: Dense, x: Floats, weights: Floats, most: int, sources: int, enough: float = 0.0
+) -> tuple[Ints, Dense]:
+    """Which neurons, filters or planes before a layer to keep. Each stays with all its taps."""
+    taps = x.shape[1] // sources
+    columns, layer = _refit(layer, x, weights, most, taps, enough)
+    weight = layer.weight.reshape(len(layer.bias), -1, taps).swapaxes(1, 2)
+    return columns[::taps], replace(layer, weight=weight.reshape(len(weight), -1))
+
+
+def _refit(
+    layer: Dense, x: Floats, weights: Floats, most: int, ticks: int = 1, enough: float = 0.0
+) -> tuple[Ints, Dense]:
+    """Greedily keep the units of `x` that best predict the layer's pre-activation.
+
+    A unit is a neuron, or a feature with all its ticks. The greedy steps are a pivoted Cholesky
+    factorisation of the covariance, which is never formed: only its chosen columns are.
+    """
+    mean = weights @ x
+    centred = (x - mean) * np.sqrt(weights)[:, None]
+    target = centred @ layer.weight.T
+    units = np.arange(x.shape[1]).reshape(ticks, -1).T  # [units, ticks] -> column of x
+
+    # What the chosen units leave unexplained: each unit's covariance, and its link to the target.
+    by_unit = np.ascontiguousarray(centred.T)[units]
+    own = (by_unit @ by_unit.transpose(0, 2, 1)).astype(np.float64)
+    own += np.eye(ticks) * (RIDGE * np.trace(own, axis1=1, axis2=2).mean() / ticks + 1e-20)
+    link = (centred.T @ target).astype(np.float64)
+    total = remaining = float(np.square(target, dtype=np.float64).sum())
+    most = min(most, len(units))
+    factor = np.zeros((most * ticks, x.shape[1]))
+    explained = np.zeros((most * ticks, len(layer.bias)))
+
+    chosen: list[int] = []
+    while len(chosen) < most and not (chosen and remaining <= enough * total):
+        own[chosen] = np.eye(ticks)
+        gains = (link[units] * (np.linalg.inv(own) @ link[units])).sum(axis=(1, 2))
+        gains[chosen] = -np.inf
+        unit, done = int(gains.argmax()), len(chosen) * ticks
+        columns, new = units[unit], slice(done, done + ticks)
+        shared = by_unit[unit] @ centred - factor[:done, columns].T @ factor[:done]
+        shared[:, columns] = own[unit]
+        whiten = np.linalg.inv(np.linalg.cholesky(own[unit]))
+        factor[new], explained[new] = whiten @ shared, whiten @ link[columns]
+        own -= factor[new].T[units] @ factor[new].T[units].transpose(0, 2, 1)
+        link -= factor[new].T @ explained[new]
+        remaining -= gains[unit]
+        chosen.append(unit)
+
+    keep = units[chosen].ravel()
+    weight = np.linalg.solve(np.triu(factor[: len(keep), keep]), explained[: len(keep)]).T
+    bias = layer.bias + layer.weight @ mean - weight @ mean[keep]
+    return keep, replace(layer, weight=weight, bias=bias)

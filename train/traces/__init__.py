@@ -1,0 +1,1 @@
+"""This package trains a model of a continuous trace, such as arousal."""

@@ -1,0 +1,92 @@
+"""What a network has to beat. All are variance matched, as a CCC loss would make them."""
+
+from collections.abc import Callable
+from itertools import islice
+
+import numpy as np
+
+from ...edge.arrays import Floats
+from ...edge.metrics import ccc
+from ...edge.samples import Samples
+from ..data.scaling import front
+from ..data.windows import Data
+
+Baseline = Callable[[Samples], Floats]  # -> [n]
+
+
+def matching(fitted: Floats, labels: Floats) -> Callable[[Floats], Floats]:
+    """The straight line that gives `fitted` the mean and variance of `labels`."""
+    gain = labels.std() / fitted.std() if fitted.std() > 1e-12 else 0.0
+    centre, level = fitted.mean(), labels.mean()
+    return lambda raw: (raw - centre) * gain + level
+
+
+def _best(raw: Callable[[Samples], Floats], train: Samples, validation: Samples) -> Baseline:
+    """Of the models that `raw` evaluates, [models, n], the best on validation players."""
+    matches = [matching(fitted, train.labels) for fitted in raw(train)]
+    scores = [
+        ccc(match(found), validation.labels)
+        for match, found in zip(matches, raw(validation), strict=True)
+    ]
+    best = int(np.argmax(scores))
+    return lambda samples: matches[best](raw(samples)[best])
+
+
+def clock(data: Data) -> Baseline:
+    """A straight line in the time since the session began."""
+    seconds, labels = data.train.seconds, data.train.labels
+    sign = np.sign((seconds - seconds.mean()) @ labels)
+    match = matching(sign * seconds, labels)
+    return lambda samples: match(sign * samples.seconds)
+
+
+def ridge(data: Data) -> Baseline:
+    """Ridge regression on the scaled window, with its penalty chosen on validation players."""
+    inputs = front(data)
+    train = data.train.at_most(2**24 // inputs.outputs)
+    x, y = train.through(inputs), train.labels - train.labels.mean()
+    x -= x.mean(axis=0)
+    wide = x.shape[1] > len(x)  # solve in whichever space is smaller
+    values, vectors = np.linalg.eigh(x @ x.T if wide else x.T @ x)
+    penalties = len(x) * np.logspace(-5, 1, 13)
+    projected = vectors.T @ (y if wide else x.T @ y)
+    solved = vectors @ (projected[:, None] / (values[:, None] + penalties))
+    weights = x.T @ solved if wide else solved  # [inputs, penalties]
+    return _best(lambda s: s.through(lambda w: inputs(w) @ weights).T, train, data.validation)
+
+
+def boosting(data: Data) -> Baseline:
+    """Gradient-boosted trees on the scaled window. Validation players choose depth and number."""
+    from sklearn.ensemble import HistGradientBoostingRegressor
+
+    inputs = front(data)
+    train = data.train.at_most(min(8192, 2**22 // inputs.outputs))
+    x = train.through(inputs)
+    models = [
+        HistGradientBoostingRegressor(
+            learning_rate=0.05,
+            max_iter=160,
+            max_depth=depth,
+            min_samples_leaf=max(5, len(x) // 100),
+            max_features=0.3,
+            max_bins=63,
+            early_stopping=False,
+            random_state=0,
+        ).fit(x, train.labels)
+        for depth in (2, 4)
+    ]
+
+    def every_twentieth(windows: Floats) -> Floats:
+        scaled = inputs(windows)
+        stages = [islice(model.staged_predict(scaled), 19, None, 20) for model in models]
+        return np.stack([found for model in stages for found in model], axis=1)
+
+    return _best(lambda samples: samples.through(every_twentieth).T, train, data.validation)
+
+
+BASELINES: dict[str, Callable[[Data], Baseline]] = {
+    "clock": clock,
+    "ridge": ridge,
+    "boosting": boosting,
+}
+USUAL = ("clock", "ridge")  # a build shows these; boosting would take as long as the training

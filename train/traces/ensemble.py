@@ -1,0 +1,50 @@
+"""The teacher of the default recipe: ridge regression and randomised trees, averaged.
+
+Both learn from labels that are standardised within each session. How high a trace sits, and how
+far it swings, is mostly the labeller's habit, and a model that fits it learns to tell players
+apart.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ...edge.arrays import Floats
+from ...edge.samples import Samples
+from ..data.scaling import front, window_means
+from ..data.windows import Data
+from .baselines import Baseline, matching, ridge
+
+_TREES = 40
+_LEAF_SHARE = 0.03  # of the windows; smaller leaves learn single players
+
+
+def standardised(samples: Samples) -> Samples:
+    """With every session's labels moved and stretched to the mean and variance of them all."""
+    session = np.unique(samples.sessions, return_inverse=True)[1]
+
+    def mean(values: Floats) -> Floats:
+        return (np.bincount(session, values) / np.bincount(session))[session]
+
+    centred = samples.labels - mean(samples.labels)
+    # The floor keeps a session that barely moves from being blown up.
+    scores = centred / np.maximum(np.sqrt(mean(centred**2)), max(centred.std() / 4, 1e-12))
+    return replace(samples, labels=matching(scores, samples.labels)(scores).astype(np.float32))
+
+
+def _trees(data: Data, seed: int) -> Baseline:
+    from sklearn.ensemble import ExtraTreesRegressor
+
+    means, train = window_means(front(data)), data.train.at_most(8192)
+    x = train.through(means)
+    forest = ExtraTreesRegressor(
+        _TREES, min_samples_leaf=_LEAF_SHARE, max_features=min(64, x.shape[1]), random_state=seed
+    ).fit(x, train.labels)
+    match = matching(forest.predict(x), train.labels)
+    return lambda samples: match(forest.predict(samples.through(means)))
+
+
+def ensemble(data: Data, seed: int) -> Baseline:
+    data = replace(data, train=standardised(data.train))
+    members = ridge(data), _trees(data, seed)
+    return lambda samples: np.mean([member(samples) for member in members], axis=0)
