@@ -1,70 +1,41 @@
-"""The folder that ships with a game: its manifest, and reading its files safely."""
+"""A bundle is the folder that ships with a game: a manifest, and the model in every format."""
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
 import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any
 
 from .errors import InputError
 from .framing import Framing
+from .inputs import Input, Screens, Telemetry
+from .metrics import AUC, CCC, Metric
+from .storage import COPY_AGAIN, Format, Record, from_json, read_verified, sha256
 
-FORMAT = 1
 MANIFEST = "manifest.json"
 NETWORK = "network.npz"
 CHECK = "check.npz"
 ABOUT = "README.txt"  # of a model that reads pixels
 NAME = "affect"  # the prefix of the C functions, unless --name gives another
 PRECISIONS = ("float32", "int8")
-NO_C = (
-    "a model that reads pixels has no C export and no native library, because the convolutions "
-    "of ONNX Runtime and LiteRT are well tuned already"
-)
-_MEND = "copy the folder again, or build it again"
+_ENVELOPE = ("format", "note", "checksum", "files")  # the keys that are not the Manifest's own
+
+
+def _described(record: Record) -> Record:
+    return {key: value for key, value in record.items() if key not in _ENVELOPE}
+
+
+FORMAT = Format(lambda record: json.dumps(_described(record), sort_keys=True), COPY_AGAIN)
 
 
 def at_precision(name: str, precision: str) -> str:
     """'model.onnx' -> 'model.int8.onnx'"""
     stem, _, suffix = name.rpartition(".")
     return name if precision == "float32" else f"{stem}.{precision}.{suffix}"
-
-
-def sha256(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
-
-
-def check_format(found: object, path: Path) -> None:
-    if isinstance(found, int) and found > FORMAT:
-        raise InputError(
-            f"{path} has format {found} and this version reads up to {FORMAT}; upgrade affectedge"
-        )
-
-
-@contextmanager
-def record(path: Path, fix: str) -> Iterator[dict[str, Any]]:
-    """A stored JSON file. Whatever the caller then finds amiss in it counts as damage."""
-    try:
-        content = json.loads(path.read_bytes())
-        check_format(content["format"], path)
-        if content["format"] != FORMAT:
-            raise ValueError("format")
-        yield content
-    except InputError:
-        raise
-    except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
-        raise InputError(f"{path} is damaged; {fix}") from error
-
-
-def check_sum(content: Mapping[str, Any], checksum: str) -> None:
-    """For use within `record`."""
-    if content["checksum"] != checksum:
-        raise ValueError("checksum")
 
 
 @dataclass(frozen=True)
@@ -86,28 +57,32 @@ class Manifest:
         return {**content.pop("framing"), **content}
 
     @classmethod
-    def from_json(cls, content: Mapping[str, Any]) -> Manifest:
-        def read(kind: Any, **known: Any) -> Any:
-            found = {f.name: content[f.name] for f in fields(kind) if f.name not in known}
-            return kind(
-                **known, **{n: tuple(v) if type(v) is list else v for n, v in found.items()}
-            )
+    def from_json(cls, record: Mapping[str, Any]) -> Manifest:
+        own = dict(record)
+        framing = {
+            field.name: own.pop(field.name) for field in fields(Framing) if field.name in own
+        }
+        return from_json(cls, {**own, "framing": framing})
 
-        manifest: Manifest = read(cls, framing=read(Framing))
-        return manifest
+    @property
+    def input(self) -> Input:
+        """Return the kind of input that the model reads: a game's values, or its screen."""
+        if self.screen:
+            return Screens(self.framing, len(self.outputs), self.screen)
+        return Telemetry(self.framing, len(self.outputs))
+
+    @property
+    def metric(self) -> Metric:
+        return AUC if self.task == "states" else CCC
 
     def default_precision(self, backend: str) -> str:
-        tuned = backend != "numpy" if self.screen else backend == "native"
-        return self.native_precision if tuned else "float32"
+        return self.native_precision if backend in self.input.fast_backends else "float32"
 
     @property
     def signature(self) -> int:
         """What a binding and a library must agree on."""
         layout = [self.framing.features, self.outputs, self.framing.window_ticks]
         return zlib.crc32(json.dumps(layout).encode())
-
-    def checksum(self) -> str:
-        return sha256(json.dumps(self.to_json(), sort_keys=True).encode())
 
 
 @dataclass(frozen=True)
@@ -128,13 +103,11 @@ class Bundle:
 
     def contents(self) -> dict[str, bytes]:
         """Every file of the folder, the manifest included."""
-        manifest = {
-            "format": FORMAT,
-            **self.manifest.to_json(),
-            **({"note": NO_C} if self.manifest.screen else {}),
-            "checksum": self.manifest.checksum(),
-            "files": {name: sha256(content) for name, content in sorted(self.files.items())},
-        }
+        record = self.manifest.to_json()
+        if note := self.manifest.input.note:
+            record["note"] = note
+        hashes = {name: sha256(content) for name, content in sorted(self.files.items())}
+        manifest = {**FORMAT.seal(record), "files": hashes}
         return {**self.files, MANIFEST: json.dumps(manifest, indent=2).encode() + b"\n"}
 
     @classmethod
@@ -145,35 +118,6 @@ class Bundle:
             raise InputError(
                 f"{folder} has no {MANIFEST}; name the bundle folder that `affectedge build` wrote"
             )
-        with record(folder / MANIFEST, _MEND) as content:
-            manifest, hashes = Manifest.from_json(content), dict(content["files"].items())
-            check_sum(content, manifest.checksum())
+        with FORMAT.read(folder / MANIFEST) as record:
+            manifest, hashes = Manifest.from_json(_described(record)), dict(record["files"].items())
         return cls(manifest, {name: read_verified(folder, name, hashes[name]) for name in hashes})
-
-
-def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        with (folder / name).open("xb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())  # else a power cut could keep the rename and lose the data
-
-
-def read_verified(folder: Path, name: str, expected: str) -> bytes:
-    """The content of a file inside `folder`, if it still has the hash it was written with."""
-    path = folder / name
-    if PureWindowsPath(name).anchor or ".." in PureWindowsPath(name).parts:
-        raise _damaged(path, f"lies outside {folder}")
-    if not path.is_file():
-        raise _damaged(path, "is missing")
-    if not path.resolve().is_relative_to(folder.resolve()):
-        raise _damaged(path, f"lies outside {folder}")
-    content = path.read_bytes()
-    if sha256(content) != expected:
-        raise _damaged(path, "is damaged: its hash has changed")
-    return content
-
-
-def _damaged(path: Path, problem: str) -> InputError:
-    return InputError(f"{path} {problem}; {_MEND}")

@@ -1,5 +1,8 @@
 """Lin's concordance correlation coefficient (CCC) for traces, and the AUC for states."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 
 from .arrays import Floats, Ints
@@ -79,3 +82,13 @@ def auc(scores: Floats, labels: Floats) -> float:
         if 0 < present.sum() < len(present)
     ]
     return float(np.mean(areas)) if areas else 0.5
+
+
+class Metric(NamedTuple):
+    """A Metric is the one figure by which a task's models are compared. Higher is better."""
+
+    name: str
+    score: Callable[[Floats, Floats], float]  # takes the predictions and the labels
+
+
+CCC, AUC = Metric("CCC", ccc), Metric("AUC", auc)

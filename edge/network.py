@@ -363,8 +363,10 @@ class Network:
         arrays = unpack(content, name)
 
         def layer(index: int, kind: Any) -> Any:
-            values = (arrays[f"{index}.{field.name}"] for field in fields(kind))
-            return kind(*(value if value.ndim else value.item() for value in values))
+            """A field that the file lacks takes its default."""
+            keys = {field.name: f"{index}.{field.name}" for field in fields(kind)}
+            stored = {name: arrays[key] for name, key in keys.items() if key in arrays}
+            return kind(**{name: a if a.ndim else a.item() for name, a in stored.items()})
 
         try:
             ticks, features = arrays["window"].tolist()

@@ -16,7 +16,7 @@ from . import backends
 from .arrays import Floats
 from .bundle import PRECISIONS, Bundle
 from .errors import CheckFailed, InputError
-from .names import RollCall
+from .missing import MissingFeatureCheck
 from .stream import SAME, WAITING, Frame
 from .trial import survives
 
@@ -59,10 +59,11 @@ class Predictor:
         bundle = Bundle.open(path)
         fast = []
         if backend is None and (precision is None or precision in PRECISIONS):
-            if bundle.manifest.screen:
-                fast = list(filter(backends.installed, backends.RUNTIMES))
-            elif backends.artifact("native", model=bundle.manifest.name) in bundle.files:
-                fast = ["native"]
+            fast = [
+                name
+                for name in filter(backends.installed, bundle.manifest.input.fast_backends)
+                if backends.artifact(name, model=bundle.manifest.name) in bundle.files
+            ]
         for name, following in pairwise([*fast, "numpy"]):
             try:
                 if name == "native" and not survives(partial(cls, bundle, name, precision)):
@@ -84,9 +85,7 @@ class Predictor:
         """Start a new session, and set `clipped` to zero."""
         self._stream = self._new_stream()
         self._push: Callable[[Any, float], int] = self._stream.push
-        self._roll_call: RollCall | None = (
-            None if self.manifest.screen else RollCall(self.manifest.framing)
-        )
+        self._missing_check = self.manifest.input.missing_feature_check()
         self._began = math.inf
         self._latest: float | dict[str, float] | None = None
 
@@ -99,7 +98,7 @@ class Predictor:
         A model of pixels takes the screen, at any size: uint8 [height, width, 3 or 4], in RGB.
         """
         status = self._push(values, t)
-        if status != SAME or self._roll_call:
+        if status != SAME or self._missing_check:
             self._update(status, values, t)
         return self._latest
 
@@ -115,8 +114,8 @@ class Predictor:
         return dict(zip(self.features, self._stream.clipped.tolist(), strict=True))
 
     def _update(self, status: int, values: Any, t: float) -> None:
-        if self._roll_call:
-            self._check_first_window(self._roll_call, status, values, float(t))
+        if self._missing_check:
+            self._check_first_window(self._missing_check, status, values, float(t))
         if status == WAITING:
             self._latest = None
         elif self.manifest.task == "states":
@@ -125,7 +124,7 @@ class Predictor:
             self._latest = self._stream.scores.item(0)
 
     def _check_first_window(
-        self, roll_call: RollCall, status: int, values: Frame, t: float
+        self, missing_check: MissingFeatureCheck, status: int, values: Frame, t: float
     ) -> None:
         if self.manifest.scaled_by_session:
             raise InputError(
@@ -133,9 +132,9 @@ class Predictor:
                 "whole sessions, so a live game can't feed it; build it from raw_data.csv and "
                 "raw_annotation.csv"
             )
-        roll_call.hear(values.keys())
+        missing_check.record(values.keys())
         self._began = min(self._began, t)
         overdue = t - self._began >= self.window_ticks * self.tick_seconds
-        if status != WAITING or (overdue and roll_call.only_strangers):
-            roll_call.check()
-            self._roll_call = None
+        if status != WAITING or (overdue and missing_check.only_unknown_names):
+            missing_check.check()
+            self._missing_check = None

@@ -9,7 +9,6 @@ import numpy as np
 
 from .arrays import Floats, Ints, evenly, pack, unpack
 from .framing import Windows
-from .metrics import auc, ccc
 from .screen import Clips
 
 _PER_WINDOW = ("labels", "players", "sessions", "seconds")
@@ -32,21 +31,13 @@ class Samples:
         per_window = {name: getattr(self, name)[which] for name in _PER_WINDOW}
         return replace(self, windows=windows, **per_window)
 
-    def at_most(self, count: int) -> Samples:
+    def at_most(self, count: float) -> Samples:
         """Evenly spaced samples, so that a step's cost stops growing with the log."""
         return self.take(evenly(len(self), count))
 
     def through(self, model: Callable[[Floats], Floats]) -> Floats:
         """The model's outputs for every window, [n, outputs]."""
         return np.concatenate([model(batch) for batch in self.windows.batches()])
-
-    @property
-    def measure(self) -> str:
-        """The name of what `accuracy` gives."""
-        return "AUC" if self.labels.ndim > 1 and np.isin(self.labels, (0, 1)).all() else "CCC"
-
-    def accuracy(self, predicted: Floats) -> float:
-        return (ccc if self.measure == "CCC" else auc)(predicted, self.labels)
 
     def to_bytes(self) -> bytes:
         per_window = {name: getattr(self, name) for name in _PER_WINDOW}

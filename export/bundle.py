@@ -12,8 +12,9 @@ import numpy as np
 from ..edge import Bundle, InputError, Manifest, Network, backends
 from ..edge.arrays import Floats, pack
 from ..edge.backends.native import library_file
-from ..edge.bundle import ABOUT, CHECK, NETWORK, NO_C, PRECISIONS, at_precision
+from ..edge.bundle import ABOUT, CHECK, NETWORK, PRECISIONS, at_precision
 from ..edge.compact import compact, rest_at_zero, sources, without_gather
+from ..edge.inputs import NO_C
 from ..edge.network import Scale
 from ..edge.samples import Samples
 from ..edge.screen import ages
@@ -47,8 +48,9 @@ def make_bundle(
     """
     manifest = manifest if name is None else replace(manifest, name=name)
     libraries.check_name(manifest.name)
-    if network.pixels and platforms:
-        raise InputError(f"{NO_C}; drop --platform")
+    has_library = "native" in manifest.input.backends
+    if platforms and not has_library:
+        raise InputError(f"{manifest.input.note}; drop --platform")
     targets = libraries.default_targets() if targets is None else targets
     targets = list(dict.fromkeys([*targets, *libraries.targets_of(platforms)]))
     models = {"float32": rest_at_zero(compact(network), calibration)}
@@ -69,12 +71,13 @@ def make_bundle(
 
     def with_default(int8_is_faster: bool) -> Manifest:
         if validation and int8_is_faster:
-            real, whole = (validation.accuracy(validation.through(m)) for m in models.values())
+            score, labels = manifest.metric.score, validation.labels
+            real, whole = (score(validation.through(model), labels) for model in models.values())
             if real - whole <= INT8_CCC_DROP:
                 return replace(manifest, native_precision="int8")
         return manifest
 
-    if network.pixels:
+    if not has_library:
         return Bundle(with_default("int8" in models), files | {ABOUT: _about(manifest)})
     arranged = {
         precision: source.arrange(model, calibration) for precision, model in models.items()

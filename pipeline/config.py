@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from ..edge import InputError
-from ..edge.bundle import NAME, NO_C
+from ..edge.bundle import NAME
+from ..edge.inputs import NO_C
 from ..edge.screen import FRAMES
 from ..train import defaults
 from ..train.logs import datasets
 from ..train.logs.columns import TIME_UNITS, LogOptions
-from ..train.privileged import PIXEL_UNITS
 from ..train.states import options as detecting
 
 Parse = Callable[[Any], Any]  # raises ValueError, saying what it wants
@@ -153,10 +153,10 @@ class Config:
     joints: tuple[str, ...] = _option(
         "states", _list(str), "GLOB,...", "with _x, _y and _z columns; else the upper body's", ()
     )
-    classifier: tuple[str, ...] = _some_of(detecting.CLASSIFIERS, "to compare")
-    fusion: tuple[str, ...] = _some_of(detecting.FUSIONS, "to compare with each modality alone")
-    selection: tuple[str, ...] = _some_of(detecting.SELECTIONS, "the first is the one to beat")
-    balance: tuple[str, ...] = _some_of(detecting.BALANCES, "the first is the one to beat")
+    classifier: tuple[str, ...] = _some_of(defaults.CLASSIFIERS, "to compare")
+    fusion: tuple[str, ...] = _some_of(defaults.FUSIONS, "to compare with each modality alone")
+    selection: tuple[str, ...] = _some_of(defaults.SELECTIONS, "the first is the one to beat")
+    balance: tuple[str, ...] = _some_of(defaults.BALANCES, "the first is the one to beat")
     grid: str = _option(
         "states", _choice("quick", "full"), "NAME", "quick, or full: every combination", "quick"
     )
@@ -209,7 +209,9 @@ class Config:
             usual = detecting.WINDOW_SECONDS if self.task == "states" else defaults.WINDOW_SECONDS
             object.__setattr__(self, "window", usual)
         if self.hidden is None:
-            object.__setattr__(self, "hidden", (PIXEL_UNITS,) if self.video else defaults.HIDDEN)
+            object.__setattr__(
+                self, "hidden", defaults.PIXEL_HIDDEN if self.video else defaults.HIDDEN
+            )
         if not 1 <= len(self.hidden) <= defaults.MAX_LAYERS:
             raise InputError(
                 f"--hidden takes from 1 to {defaults.MAX_LAYERS} widths, such as 64,32"
@@ -240,8 +242,10 @@ class Config:
             raise InputError(f"{NO_C}; drop --platform")
 
     @property
-    def search(self) -> detecting.Search:
-        return detecting.Search(**{f.name: getattr(self, f.name) for f in fields(detecting.Search)})
+    def search(self) -> detecting.SearchOptions:
+        return detecting.SearchOptions(
+            **{f.name: getattr(self, f.name) for f in fields(detecting.SearchOptions)}
+        )
 
     @property
     def observers(self) -> list[tuple[str, ...]]:

@@ -10,10 +10,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..edge import InputError
-from ..edge.bundle import check_format, write_files
-
-RESULTS = "results.json"
-TOOL = "affectedge"  # results.json's "tool"; its "files" lists what else in the folder is ours
+from ..edge.storage import write_files
+from .run import FORMAT, RESULTS, TOOL
 
 
 def _our_files(folder: Path) -> set[Path]:
@@ -30,7 +28,7 @@ def _our_files(folder: Path) -> set[Path]:
             f"{folder} exists and is not an affectedge run (it has no {RESULTS} of ours), "
             "so it is left alone; give --out a new or empty folder"
         )
-    check_format(results.get("format"), folder)
+    FORMAT.check_version(results.get("format"), folder)
     return {folder / name for name in names}
 
 

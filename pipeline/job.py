@@ -27,13 +27,13 @@ def _check_export_options(config: Config) -> None:
 def build(config: Config, out: Folder, bench: bool = True) -> Run:
     """The whole job. `out` appears whole, or is left as it was."""
     require("train")
-    from . import steps
+    from . import estimators, steps
 
     _check_export_options(config)
     with claim(out) as output:
-        data = steps.read(config)
-        run = steps.train(config, data)
-        run = steps.prune(run, data)
+        problem = estimators.read_problem(config)
+        run, fitted = steps.train(config, problem)
+        run = steps.prune(run, fitted)
         run = steps.export(run)
         run = steps.measure(run) if bench else run
         run = steps.report(run)
@@ -44,11 +44,11 @@ def build(config: Config, out: Folder, bench: bool = True) -> Run:
 def train(config: Config, out: Folder) -> Run:
     """Train the dense network and the baselines."""
     require("train")
-    from . import steps
+    from . import estimators, steps
 
     _check_export_options(config)
     with claim(out) as output:
-        run = steps.train(config, steps.read(config))
+        run, _ = steps.train(config, estimators.read_problem(config))
         output.commit(run.contents())
     return run
 
@@ -80,20 +80,20 @@ def prune(
 
 def _prune_run(folder: Folder, out: Folder | None, **options: Any) -> Run:
     """Given no pruning options, it uses those that the run saved."""
-    from . import steps
+    from . import estimators, steps
 
     unset: dict[str, Any] = dict.fromkeys(Config().of_step("prune")) if options else {}
     with claim(out or folder) as output:
         run = Run.open(folder)
         for name in options.keys() - unset:
             raise InputError(f"{flag(name)} is not a pruning option; train again to change it")
-        if not run.results.fingerprint:
+        if run.results.imported:
             raise InputError(f"{folder} holds a model of your own; prune that model again")
         run = replace(run, config=replace(run.config, **unset | options))
-        data = steps.read(run.config)
-        if data.fingerprint() != run.results.fingerprint:
+        problem = estimators.read_problem(run.config)
+        if problem.fingerprint != run.results.fingerprint:
             raise InputError(f"the logs have changed since {folder} was trained; train it again")
-        run = steps.prune(run, data)
+        run = steps.prune(run, problem.restore(run.networks["dense"], run.results.study))
         output.commit(run.contents())
     return run
 

@@ -11,11 +11,10 @@ from ..benchmarks.measure import host
 from ..benchmarks.measure.gate import Check, Limits, judge
 from ..benchmarks.measure.rows import PACED_FRAMES, Request, Row
 from ..edge import Bundle, InputError
-from ..edge.bundle import write_files
 from ..edge.errors import require
+from ..edge.storage import write_files
 from . import job
-from .folder import RESULTS
-from .run import HOLDOUT, Run
+from .run import HOLDOUT, RESULTS, Run
 
 EMULATED = ("pi2", "pi3", "pi4", "pi5")
 

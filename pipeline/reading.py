@@ -1,55 +1,126 @@
-"""What every task does as it reads its logs."""
+"""This module reads the logs that a Config names, and turns them into each estimator's data."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
+from ..benchmarks.report import state_tables
 from ..edge import InputError
+from ..edge.errors import require
 from ..train import defaults
+from ..train.data import windows
+from ..train.data.dataset import Dataset, TraceData
+from ..train.data.modalities import modalities
 from ..train.logs import datasets
 from ..train.logs.reader import read_log
 from ..train.logs.sessions import Log
 from ..train.pixels.videos import VideoOptions
-from ..train.privileged.lab import Lab
+from ..train.privileged import data as privileged
+from ..train.states import data as states
+from ..train.states.features import bank
 from .config import Config
 
 log = logging.getLogger(__name__)
 
 
-def read_source(config: Config) -> Log:
+def read_logs(config: Config) -> Log:
     with datasets.locate(config.logs) as paths:
-        options, pixels = config.log_options, bool(config.video)
-        return read_log(paths, options, need_features=not pixels, observers=config.observers)
+        return read_log(
+            paths, config.log_options, need_features=not config.video, observers=config.observers
+        )
 
 
-def videos(config: Config) -> VideoOptions | None:
+def video_options(config: Config, folder: str) -> VideoOptions:
+    return VideoOptions(Path(folder), config.video_offset, config.video_slack, config.game)
+
+
+def paired_data(config: Config, source: Log) -> privileged.PairedData:
+    logged = privileged.PairedData.of(source, config.privileged, config.events)
     if not config.video:
-        return None
-    return VideoOptions(Path(config.video), config.video_offset, config.video_slack, config.game)
+        return logged
+    require("video")
+    from ..train.pixels.data import VideoData
+
+    return VideoData.beside(logged, video_options(config, config.video), config.frames_per_window)
 
 
-def lab(config: Config, source: Log) -> Lab:
-    return Lab.of(
-        source, config.privileged, config.events, videos(config), config.frames_per_window
-    )
+def trace_data(config: Config) -> TraceData:
+    source = read_logs(config)
+    data = windows.prepare(source, config.seed, config.events, config.window, config.label_delay)
+    return _checked_trace(config, source, data, config.modality)
 
 
-def check_size(config: Config, inputs: int, outputs: int = 1) -> None:
-    widths = [inputs, *config.hidden, outputs]
-    if (weights := sum(a * b for a, b in pairwise(widths))) > defaults.MAX_WEIGHTS:
+def paired_trace_data(config: Config) -> privileged.PairedSplit:
+    paired = paired_data(config, source := read_logs(config))
+    split = paired.split(config.seed, config.window, config.label_delay)
+    modality = privileged.public_modalities(config.modality, source, paired.privileged)
+    return replace(split, student=_checked_trace(config, source, split.student, modality))
+
+
+def _checked_trace(
+    config: Config, source: Log, data: TraceData, modality: Sequence[str]
+) -> TraceData:
+    """Assign modalities, check the size limits, and log what was read."""
+    framing = data.framing
+    if modality:
+        framing = replace(framing, modalities=modalities(framing.features, modality))
+    check_size(config.hidden, framing.window_ticks * len(framing.features))
+    _announce(source, data, "train, validate and test")
+    return replace(data, framing=framing)
+
+
+def state_data(config: Config) -> states.StateData:
+    source = read_logs(config)
+    return _checked_states(config, source, _prepare_states(config, source, config.modality))
+
+
+def paired_state_data(config: Config) -> privileged.PairedStates:
+    source = read_logs(config)
+    names = privileged.privileged_names(source.features, config.privileged)
+    public, everything = privileged.separate(source, names)
+    modality = privileged.public_modalities(config.modality, source, names)
+    student = _prepare_states(config, public, modality)
+    with privileged.without_warnings():
+        teacher = _prepare_states(config, everything, ())
+    return privileged.PairedStates(_checked_states(config, source, student), teacher)
+
+
+def _prepare_states(config: Config, source: Log, modality: Sequence[str]) -> states.StateData:
+    settings = config.seed, config.events, config.window, modality, config.states, config.folds
+    return states.prepare(source, *settings, by_row=bool(config.observer))
+
+
+def _checked_states(config: Config, source: Log, data: states.StateData) -> states.StateData:
+    """Check the size limits, and log what was read."""
+    statistics = len(bank(data.framing, config.joints).statistics)
+    check_size(config.hidden, min(statistics, 64 * config.select), len(data.states))
+    _announce(source, data, "develop and test")
+    if data.agreement:
+        log.info("  %s", state_tables.agreement(data.agreement))
+    for name, why in data.passed_over.items():
+        log.warning("left out the state %r: %s", name, why)
+    return data
+
+
+def check_size(hidden: Sequence[int], inputs: int, outputs: int = 1) -> None:
+    if (
+        weights := sum(a * b for a, b in pairwise([inputs, *hidden, outputs]))
+    ) > defaults.MAX_WEIGHTS:
         raise InputError(
             f"the network would have {weights:,} weights and the limit is "
             f"{defaults.MAX_WEIGHTS:,}; choose a smaller --hidden or --window"
         )
 
 
-def announce(
-    source: Log, features: Sequence[str], players: str, left_out: Mapping[str, str]
-) -> None:
-    rows = sum(len(session.times) for session in source.sessions)
-    what = f"of {len(features)} features" if features else "and their videos"
-    log.info("read %s rows %s; %s", f"{rows:,}", what, players)
-    for why in dict.fromkeys(left_out.values()):
-        names = ", ".join(repr(name) for name in left_out if left_out[name] == why)
+def _announce(source: Log, data: Dataset, purposes: str) -> None:
+    rows, manifest = sum(len(session.times) for session in source.sessions), data.manifest
+    features = len(manifest.framing.features)
+    what = f"of {features} features" if features else "and their videos"
+    counts = "/".join(str(len(part.names)) for part in data.parts.values())
+    who = "simulated players" if manifest.simulated else "players"
+    log.info("read %s rows %s; %s %s to %s", f"{rows:,}", what, counts, who, purposes)
+    for why in dict.fromkeys(data.left_out.values()):
+        names = ", ".join(repr(name) for name, reason in data.left_out.items() if reason == why)
         log.info("  left out %s: %s", names, why)

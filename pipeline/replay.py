@@ -11,7 +11,7 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from ..benchmarks.report.tables import as_cell
+from ..benchmarks.text import as_cell
 from ..edge import InputError, Predictor
 from ..edge.arrays import Floats, Ints
 from ..edge.errors import require
@@ -48,7 +48,9 @@ def predict(
     if set(config.events) != set(model.manifest.log_options["events"]):
         raise InputError("a model's events are fixed when it is built; drop --events")
     traces, short = [], 0
-    for ids, windows, numbers in (_filmed if model.manifest.screen else _logged)(model, config):
+    for ids, windows, numbers in (_from_videos if model.manifest.screen else _from_logs)(
+        model, config
+    ):
         if len(windows):
             scores = np.concatenate([model.predict(batch) for batch in windows.batches()])
             traces.append(Trace(*ids, numbers * framing.tick_seconds, scores))
@@ -61,7 +63,7 @@ def predict(
     return traces
 
 
-def _logged(model: Predictor, config: Config) -> Iterator[Framed]:
+def _from_logs(model: Predictor, config: Config) -> Iterator[Framed]:
     from ..train.logs.reader import read_log
 
     if config.video:
@@ -77,28 +79,28 @@ def _logged(model: Predictor, config: Config) -> Iterator[Framed]:
         yield (session.player, session.name), *frame_session(framing, session.times, session.rows)
 
 
-def _filmed(model: Predictor, config: Config) -> Iterator[Framed]:
+def _from_videos(model: Predictor, config: Config) -> Iterator[Framed]:
     require("video")
     from ..train.logs.reader import read_log
     from ..train.pixels import footage, videos
     from . import reading
 
-    if (options := reading.videos(config)) and config.logs:
+    if config.video and config.logs:
         # No column is needed, so options that name the lab's columns need match nothing.
         roles = replace(config.log_options, events=(), keep=())
         with datasets.locate(config.logs) as paths:
             sessions = read_log(paths, roles, need_label=False, need_features=False).sessions
         ids = [(session.player, session.name) for session in sessions]
-        films = videos.recordings(sessions, options)
+        decoded = videos.recordings(sessions, reading.video_options(config, config.video))
     else:
         files = videos.named([config.video] if config.video else config.logs)
         ids = [(file.stem, "") for file in files]
         with footage.decoding():
-            films = [footage.decode(file, config.video_offset, _LONGEST_VIDEO) for file in files]
+            decoded = [footage.decode(file, config.video_offset, _LONGEST_VIDEO) for file in files]
     length, frames = model.window_ticks, model.manifest.screen[0]
-    for its, film in zip(ids, films, strict=True):
-        ends = np.arange(length - 1, film.ticks)
-        yield its, footage.Footage([film]).clips(ends, length, frames), ends + film.first
+    for its, video in zip(ids, decoded, strict=True):
+        ends = np.arange(length - 1, video.ticks)
+        yield its, footage.Footage([video]).clips(ends, length, frames), ends + video.first
 
 
 def write_csv(traces: Sequence[Trace], outputs: Sequence[str], file: TextIO) -> None:

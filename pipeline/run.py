@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
 import numpy as np
@@ -12,14 +12,28 @@ import numpy as np
 from ..benchmarks.report.results import Results
 from ..edge import Bundle, InputError, Manifest, Network
 from ..edge.arrays import evenly
-from ..edge.bundle import FORMAT, check_sum, read_verified, record, sha256
 from ..edge.samples import Samples
+from ..edge.storage import Format, Record, from_json, read_verified, sha256
+from ..train.findings import Score
+from ..train.traces.scoring import score_network
 from .config import Config
-from .folder import RESULTS, TOOL
 
+RESULTS = "results.json"
 HOLDOUT = "holdout.npz"
-_KEPT_CLIPS = 256  # of each; a window of pixels is 170 kB
+TOOL = "affectedge"  # results.json's "tool"; its "files" lists what else in the folder is ours
 _SAMPLES = ("calibration", "validation", "holdout")
+
+
+def _from_format_1(record: Record) -> Record:
+    """Format 1 marked a user's own model by leaving the fingerprint empty."""
+    return {**record, "imported": not record["fingerprint"]}
+
+
+FORMAT = Format(
+    checksummed=lambda record: json.dumps(record["manifest"], sort_keys=True),
+    fix="build the run again",
+    migrations=(_from_format_1,),
+)
 
 
 @dataclass(frozen=True)
@@ -38,17 +52,24 @@ class Run:
     def shipped(self) -> Network:
         return self.networks.get("pruned", self.networks["dense"])
 
-    def stored(self, name: str) -> bytes:
-        """The file of "calibration", "validation" or "holdout"."""
+    def score(self, network: Network) -> Score:
+        """Score a network as `Fitted.score` does, on the samples that the run keeps."""
+        if study := self.results.study:
+            from ..train.states import scores  # it needs scikit-learn, which a device lacks
+
+            return scores.score_network(network, self.holdout, self.manifest.framing, study)
+        return score_network(network, self.validation, self.holdout)
+
+    def stored(self, name: str) -> Samples:
+        """Return what is saved of "calibration", "validation" or "holdout". No player is lost."""
         samples: Samples = getattr(self, name)
-        if self.manifest.screen and len(samples) > _KEPT_CLIPS:
-            everyone = np.unique(samples.players, return_index=True)[1]
-            samples = samples.take(np.union1d(evenly(len(samples), _KEPT_CLIPS), everyone))
-        return samples.to_bytes()
+        everyone = np.unique(samples.players, return_index=True)[1]
+        kept = evenly(len(samples), self.manifest.input.stored_windows)
+        return samples.take(np.union1d(kept, everyone))
 
     def contents(self) -> dict[str, bytes]:
         files = {"config.toml": self.config.to_toml()}
-        files |= {f"{name}.npz": self.stored(name) for name in _SAMPLES}
+        files |= {f"{name}.npz": self.stored(name).to_bytes() for name in _SAMPLES}
         files |= {f"{name}.npz": network.to_bytes() for name, network in self.networks.items()}
         if self.bundle:
             files |= {f"bundle/{name}": data for name, data in self.bundle.contents().items()}
@@ -56,14 +77,12 @@ class Run:
             files["report.html"] = self.report
         results = {
             "tool": TOOL,
-            "format": FORMAT,
             **asdict(self.results),
             "config": asdict(self.config),
             "manifest": self.manifest.to_json(),
-            "checksum": self.manifest.checksum(),
             "files": {name: sha256(content) for name, content in files.items()},
         }
-        return {**files, RESULTS: json.dumps(results, indent=2).encode() + b"\n"}
+        return {**files, RESULTS: json.dumps(FORMAT.seal(results), indent=2).encode() + b"\n"}
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> Run:
@@ -73,7 +92,7 @@ class Run:
             raise InputError(
                 f"{folder} has no {RESULTS}; name a folder that `train` or `build` wrote"
             )
-        with record(folder / RESULTS, "build the run again") as content:
+        with FORMAT.read(folder / RESULTS) as content:
 
             def read(name: str) -> bytes:
                 return read_verified(folder, f"{name}.npz", content["files"][f"{name}.npz"])
@@ -85,6 +104,6 @@ class Run:
                 if f"{name}.npz" in content["files"]
             }
             config, manifest = Config(**content["config"]), Manifest.from_json(content["manifest"])
-            check_sum(content, manifest.checksum())
-            results = Results.from_json(content)
+            known = content.keys() & {field.name for field in fields(Results)}
+            results = from_json(Results, {name: content[name] for name in known})
             return cls(config, manifest, results, networks, **samples, bundle=None, report=None)

@@ -1,88 +1,86 @@
-"""The steps of a build. Each returns a fuller Run, and none writes to its folder."""
+"""These are the steps of a build. Each returns a fuller Run, and none writes to its folder."""
+
+from __future__ import annotations
 
 import logging
-import tempfile
-from collections.abc import Callable
-from dataclasses import replace
-from pathlib import Path
-from typing import Any
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING
 
 from ..benchmarks.measure import host
-from ..benchmarks.measure.rows import PACED_FRAMES, Request, Row
-from ..edge import Bundle, CheckFailed, Network
-from ..edge.bundle import NETWORK, at_precision, write_files
-from ..edge.compact import compact
+from ..benchmarks.report.results import Results
+from ..edge import Network
+from ..edge.bundle import NETWORK, at_precision
+from ..edge.samples import Samples
 from ..export.bundle import make_bundle, model_sizes
 from ..export.c.libraries import host_targets
 from ..export.verify import verify
-from ..train.pruning.scores import Variance
-from ..train.pruning.search import Budget, choose
-from ..train.pruning.user_scores import check_pruner
+from ..train.defaults import VALIDATION_WINDOWS
+from ..train.logs import datasets
 from .config import Config
-from .run import HOLDOUT, Run
-from .tasks import task
+from .estimators import Problem
+from .run import Run
+
+if TYPE_CHECKING:
+    from ..train.estimator import Fitted
 
 log = logging.getLogger(__name__)
 
 
-def read(config: Config) -> Any:
-    """The data of the run's task."""
-    check_pruner(config.pruner)
-    config.check_task()
-    return task(config).read(config)
+def train(config: Config, problem: Problem, imported: bool = False) -> tuple[Run, Fitted]:
+    """Fit the dense network, and score it beside its baselines."""
+    log.info("scoring your model" if imported else "training the dense network and its baselines")
+    fitted = problem.fit()
+    data = fitted.data
+    results = Results(
+        simulated=data.manifest.simulated,
+        credits=datasets.credits(config.logs),
+        players={name: list(part.names) for name, part in data.parts.items()},
+        left_out=data.left_out,
+        fingerprint=problem.fingerprint,
+        imported=imported,
+        study=fitted.study,
+        alphas=fitted.alphas,
+    ).with_scores(fitted.baselines() | {"dense": fitted.score(fitted.network)})
+    manifest = replace(data.manifest, log_options=asdict(config.log_options))
+    networks = {"dense": fitted.network}
+    return Run(config.anchored(), manifest, results, networks, *_samples(fitted)), fitted
 
 
-def train(config: Config, data: Any) -> Run:
-    return task(config).train(config, data)
+def _samples(fitted: Fitted) -> tuple[Samples, Samples, Samples]:
+    """Return a run's calibration, validation and holdout samples."""
+    validation = fitted.pruning.validation.at_most(VALIDATION_WINDOWS)
+    return fitted.calibration, validation, fitted.data.parts["test"]
 
 
-def prune(run: Run, data: Any, cut: Callable[[float], Network] | None = None) -> Run:
-    """`cut` prunes to a given sparsity. By default the run's pruner does."""
-    from ..train.pruning import pruners
+def prune(run: Run, fitted: Fitted) -> Run:
+    from ..train.estimator import shrink  # exporting a saved run needs no torch
+    from ..train.pruning.scores import Variance
+    from ..train.pruning.search import Budget
 
-    config, dense = run.config, run.networks["dense"]
+    config, dense, results = run.config, fitted.network, run.results.after_training()
     log.info("pruning %s with %s", dense.shape, config.pruner)
-    variance = Variance(config.variance_weight, config.score_form)
-    repairing, validation = task(config).lessons(run, data)
-    if run.manifest.screen:  # a saved run has only some of these windows
-        run = replace(run, validation=validation, holdout=data.student.test)
-    cut = cut or pruners.Pruning(dense, repairing, validation, config.seed).prepare(
-        config.pruner, variance
-    )
 
     def kilobytes(network: Network) -> float:
-        return (
-            max(
-                model_sizes(make_bundle(network, run.manifest, run.calibration.windows[:])).values()
-            )
-            / 1000
-        )
+        bundle = make_bundle(network, run.manifest, fitted.calibration.windows[:])
+        return max(model_sizes(bundle).values()) / 1000
 
-    pruned, chosen, candidates = choose(
-        dense,
-        lambda sparsity: compact(cut(sparsity)),
-        validation,
-        Budget(config.max_ccc_drop, config.max_kb, kilobytes),
-        0 if config.pruner == "none" else config.sparsity,
-    )
-    results = run.results.after_training()
-    if config.pruner == "none":
-        return replace(run, results=results, networks={"dense": dense})
-    results = replace(
-        task(config).scored(replace(run, results=results), "pruned", pruned),
-        pruner=config.pruner,
-        chosen=chosen,
-        candidates=candidates,
-        weights_removed=1 - pruned.weights / sum(layer.weight.size for layer in dense.dense),
-    )
-    return replace(run, results=results, networks={"dense": dense, "pruned": pruned})
+    budget = Budget(config.sparsity, config.max_ccc_drop, config.max_kb, kilobytes)
+    variance = Variance(config.variance_weight, config.score_form)
+    shrunk, networks = shrink(fitted, config.pruner, budget, variance), {"dense": dense}
+    if config.pruner != "none":
+        networks["pruned"] = pruned = shrunk.network
+        results = replace(
+            results.with_scores({"pruned": fitted.score(pruned)}),
+            pruner=config.pruner,
+            chosen=shrunk.chosen.candidate,
+            candidates=[attempt.candidate for attempt in shrunk.tried],
+            weights_removed=1 - pruned.weights / sum(layer.weight.size for layer in dense.dense),
+        )
+    return Run(config, run.manifest, results, networks, *_samples(fitted))
 
 
 def export(run: Run) -> Run:
-    formats, checked = (
-        ("ONNX and TFLite", 32) if run.manifest.screen else ("ONNX, TFLite and C", 256)
-    )
-    log.info("exporting %s, and running each against the reference", formats)
+    log.info("exporting each format, and running it against the reference")
     bundle = make_bundle(
         run.shipped,
         run.manifest,
@@ -91,28 +89,20 @@ def export(run: Run) -> Run:
         name=run.config.name,
         platforms=run.config.platform,
     )
-    parity = verify(bundle, run.shipped, run.holdout.at_most(checked).windows[:])
+    checked = run.holdout.at_most(run.manifest.input.verified_windows)
+    parity = verify(bundle, run.shipped, checked.windows[:])
     int8 = Network.from_bytes(bundle.read(at_precision(NETWORK, "int8")))
-    results = task(run.config).scored(run, "int8", int8)
-    results = replace(results, parity=parity, rows=[], dense_rows=[])
-    return replace(run, results=results, bundle=bundle)
+    results = run.results.with_scores({"int8": run.score(int8)})
+    return replace(
+        run, results=replace(results, parity=parity, rows=[], dense_rows=[]), bundle=bundle
+    )
 
 
 def measure(run: Run) -> Run:
     log.info("measuring each artifact in its own process")
-
-    def rows(bundle: Bundle, frames: int) -> list[Row]:
-        with tempfile.TemporaryDirectory() as scratch:
-            write_files(Path(scratch), {**bundle.contents(), HOLDOUT: run.stored("holdout")})
-            found = host.measure(Request(Path(scratch), Path(scratch) / HOLDOUT, frames))
-        for row in found:
-            if row.error:
-                raise CheckFailed(f"{row.name}: {row.error}")
-        return found
-
     assert run.bundle
-    shipped = rows(run.bundle, PACED_FRAMES)
-    results = replace(run.results, rows=shipped)
+    holdout = run.stored("holdout")
+    results = replace(run.results, rows=host.measure_in_memory(run.bundle, holdout))
     if "pruned" in run.networks:
         dense = make_bundle(
             run.networks["dense"],
@@ -121,9 +111,15 @@ def measure(run: Run) -> Run:
             targets=host_targets(),
             precisions=["float32"],
         )
-        results = replace(results, dense_rows=rows(dense, frames=0))
+        results = replace(results, dense_rows=host.measure_in_memory(dense, holdout, frames=0))
     return replace(run, results=results)
 
 
 def report(run: Run) -> Run:
-    return replace(run, report=task(run.config).report(run))
+    from ..benchmarks.report import pages  # Matplotlib is slow to import
+
+    assert run.bundle
+    page = pages.report(
+        run.results, run.bundle.manifest, run.networks, run.holdout, run.config.seed
+    )
+    return replace(run, report=page)

@@ -11,16 +11,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..benchmarks.report import tables
 from ..edge import InputError
 from ..edge.errors import require
 from ..train.logs import datasets
 from .config import Config
-from .grid import PAPER_GAMES, PRIVILEGED, Options
+from .sweep_options import PAPER_GAMES, PRIVILEGED, SweepOptions
 
 if TYPE_CHECKING:
     from ..benchmarks.sweep.running import Plan, Sweep
-    from ..benchmarks.sweep.sparsity.plan import Source
     from ..benchmarks.sweep.sparsity.work import Split
     from ..train.logs.sessions import Log
 
@@ -39,36 +37,16 @@ def sweep(
     """
     require("train")
     from ..benchmarks.sweep import running, store
-    from .experiment import Experiment
 
-    kind = Experiment if _is_privileged(options.get("protocol")) else Options
-    chosen, where = kind.of(logs=logs, **options), running.Where(jobs, scheduler)
+    chosen, where = SweepOptions.of(logs=logs, **options), running.Where(jobs, scheduler)
     store.check_folder(Path(out))
-    plan = chosen.plan() if isinstance(chosen, Experiment) else _study(chosen)
+    plan = _privileged_plan(chosen) if chosen.protocol == PRIVILEGED else _sparsity_plan(chosen)
     return running.run(plan, out, where, chosen.to_toml(), datasets.credits(chosen.config.logs))
 
 
-def _is_privileged(protocol: str | None) -> bool:
-    return str(protocol).lower() == PRIVILEGED
-
-
-def summary(found: Sweep, protocol: str | None, out: str) -> str:
-    from ..benchmarks.sweep.privileged import report as privileged_report
-    from ..benchmarks.sweep.sparsity import panel, report
-
-    parts = [tables.SIMULATED] if found.simulated else []
-    if _is_privileged(protocol):
-        parts += privileged_report.summary(found)
-    else:
-        parts += [
-            f"{p.title}: test CCC\n{tables.as_text(report.summary(p))}\n{report.baselines(p)}"
-            for p in panel.panels(found)
-        ]
-    return "\n\n".join([*parts, f"The report is {Path(out) / 'report.html'}."])
-
-
-def _study(options: Options) -> Plan:
-    from ..benchmarks.sweep.sparsity.plan import Grid, Study
+def _sparsity_plan(options: SweepOptions) -> Plan:
+    from ..benchmarks.sweep.sparsity.plan import Grid, SparsityPlan, SweepData
+    from ..train.data.windows import prepare
     from ..train.pruning.user_scores import check_pruner
     from . import reading
 
@@ -76,14 +54,41 @@ def _study(options: Options) -> Plan:
         _load_scores(file)
     for pruner in options.axes["pruner"]:
         check_pruner(pruner)
-    sources = [_source(*found) for found in read_each(options)]
-    for source in sources:
-        framing = source.example.framing
+    sources = []
+    for name, config, log in read_each(options):
+        settings: dict[str, Any] = {
+            n: getattr(config, n) for n in ("events", "window", "label_delay")
+        }
+        split: Split = functools.partial(prepare, log, **settings)
+        sources.append(SweepData(name, split, identity(log, settings), split(config.seed)))
+        framing = sources[-1].example.framing
         for hidden in options.axes["hidden"]:
-            reading.check_size(Config(hidden=hidden), framing.window_ticks * len(framing.features))
+            reading.check_size(hidden, framing.window_ticks * len(framing.features))
     axes = {name: values for name, values in options.axes.items() if name != "game"}
-    seeds = range(options.config.seed, options.config.seed + options.seeds)
-    return Study(sources, Grid(**axes, seeds=seeds, bench=options.bench))
+    return SparsityPlan(sources, Grid(**axes, seeds=options.seed_range, bench=options.bench))
+
+
+def _privileged_plan(options: SweepOptions) -> Plan:
+    from ..benchmarks.sweep.privileged.plan import PairedSweepData, PrivilegedPlan
+    from ..train.privileged import protocol
+    from . import reading
+
+    if not (options.config.privileged or options.config.video):
+        raise InputError(
+            "--protocol privileged needs to know what a game lacks; give --video DIR, or name "
+            "columns with --privileged"
+        )
+    sources, delay = [], options.config.label_delay
+    windows, alphas = options.axes["window"], options.axes["alpha"]
+    for name, config, log in read_each(options):
+        paired = reading.paired_data(config, log)
+        if not paired.privileged:
+            raise InputError(f"{name} has no column for a teacher to read; log game values")
+        for window in windows:  # each is framed now, so that bad input is refused before any work
+            example = protocol.fold(paired, window, config.seed, 0, delay).student
+        unique = identity(paired.source, paired.settings())
+        sources.append(PairedSweepData(name, paired, unique, example))
+    return PrivilegedPlan(sources, windows, alphas, options.seed_range, delay, options.max_epochs)
 
 
 def _load_scores(file: str) -> None:
@@ -95,7 +100,7 @@ def _load_scores(file: str) -> None:
         raise InputError(f"--scores {file} could not be run ({error!r}); correct it") from error
 
 
-def read_each(options: Options) -> Iterator[tuple[str, Config, Log]]:
+def read_each(options: SweepOptions) -> Iterator[tuple[str, Config, Log]]:
     """Each named data set, and each game, is studied by itself. Other files make one data set."""
     from ..train.logs.again import game_key
     from ..train.logs.sessions import SeveralGames
@@ -111,7 +116,7 @@ def read_each(options: Options) -> Iterator[tuple[str, Config, Log]]:
         config, games = replace(options.config, logs=group), options.axes["game"]
         if not games:
             try:
-                yield name, config, reading.read_source(config)
+                yield name, config, reading.read_logs(config)
             except SeveralGames as several:
                 games = tuple(several.games)
                 present = {*map(game_key, games)}
@@ -119,22 +124,13 @@ def read_each(options: Options) -> Iterator[tuple[str, Config, Log]]:
                     games = PAPER_GAMES
         for game in games:
             one = replace(config, game=game)
-            yield f"{name} {game}" if groups[1:] else game, one, reading.read_source(one)
+            yield f"{name} {game}" if groups[1:] else game, one, reading.read_logs(one)
 
 
 def _name(logs: Sequence[str]) -> str:
     """Of the file, or of the folder that holds them all."""
     path = Path(os.path.commonpath([Path(log).resolve() for log in logs] or [Path()]))
     return path.name.partition(".")[0] or "logs"
-
-
-def _source(name: str, config: Config, log: Log) -> Source:
-    from ..benchmarks.sweep.sparsity.plan import Source
-    from ..train.data.windows import prepare
-
-    settings: dict[str, Any] = {n: getattr(config, n) for n in ("events", "window", "label_delay")}
-    split: Split = functools.partial(prepare, log, **settings)
-    return Source(name, split, identity(log, settings), split(config.seed))
 
 
 def identity(log: Log, settings: object) -> str:

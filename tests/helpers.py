@@ -14,8 +14,8 @@ import pytest
 
 from affectedge.edge import Bundle, Framing, Manifest, Network
 from affectedge.edge.backends import Answers
-from affectedge.edge.bundle import write_files
 from affectedge.edge.network import Dense, Scale, Select
+from affectedge.edge.storage import write_files
 from affectedge.export.bundle import make_bundle
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -125,3 +125,16 @@ def in_whole_numbers(network, windows):
         sums = levels @ layer.weight.T.astype(np.int32) + layer.bias
         real = sums.astype(np.float32) * np.float32(layer.step)
     return real
+
+
+def trained(data, recipe, hidden, seed=0):
+    from affectedge.train.traces.estimator import TraceEstimator  # torch is slow to import
+
+    return TraceEstimator(recipe, tuple(hidden), seed).fit(data).network
+
+
+def pruner_for(name, network, data, variance=None):
+    """A function from a sparsity to the network with its zeros in place."""
+    from affectedge.train.pruning.pruners import Pruning
+
+    return Pruning(network, data.train, data.validation, 0).prepare(name, variance)

@@ -1,7 +1,8 @@
-"""Writes tests/formats/<format>.zip: what this version stores, for later ones to open."""
+"""`python tests/stored.py N` writes tests/formats/N.zip, for later versions to open."""
 
 import contextlib
 import json
+import sys
 import tempfile
 import zipfile
 from dataclasses import replace
@@ -11,9 +12,10 @@ import numpy as np
 from pixel_helpers import pixel_network
 
 from affectedge.edge import Framing, Manifest, Predictor
-from affectedge.edge.bundle import FORMAT, write_files
+from affectedge.edge.storage import write_files
 from affectedge.export.bundle import make_bundle
 from affectedge.pipeline import Config, export, steps, sweep
+from affectedge.pipeline.estimators import read_problem
 
 ARCHIVES = Path(__file__).with_name("formats")
 BUNDLES = ("trace/bundle", "states/bundle", "pixels")
@@ -35,8 +37,7 @@ def streamed(model):
 
 def write_run(folder, **options):
     config = Config(hidden=8, **options)
-    data = steps.read(config)
-    run = steps.prune(steps.train(config, data), data)
+    run = steps.prune(*steps.train(config, read_problem(config)))
     few = {
         part: getattr(run, part).at_most(64) for part in ("calibration", "validation", "holdout")
     }
@@ -44,7 +45,7 @@ def write_run(folder, **options):
 
 
 def main():
-    target = ARCHIVES.resolve() / f"{FORMAT}.zip"
+    target = ARCHIVES.resolve() / f"{sys.argv[1]}.zip"
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         write_run("trace", logs="simulated", events="firing")
         search = {"classifier": "logistic", "selection": "chi2", "balance": "none", "select": 4}

@@ -17,7 +17,6 @@ import pytest
 from pixel_helpers import write_video
 
 from affectedge.pipeline import cli
-from affectedge.pipeline.cli.arguments import parse
 from affectedge.train.pruning import user_scores
 from helpers import ROOT, read_rows, write_rows
 
@@ -59,7 +58,7 @@ def test_every_option_exists_and_is_documented(capsys):
     known = set()
     for name in cli.COMMANDS:
         with pytest.raises(SystemExit):
-            parse(name, "", ["--help"])
+            cli.parse([name, "--help"])
         known |= {*re.findall(r"--[a-z][a-z-]*[a-z]", capsys.readouterr().out)}
     text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
     named = {*re.findall(r"--[a-z][a-z-]*[a-z]", text)}
@@ -157,7 +156,7 @@ def test_a_page_works_as_written(affectedge, workplace, tmp_path, monkeypatch, r
         for line in commands(block):
             words = shlex.split(line.partition(">")[0], comments=True)
             words = [found for word in words for found in sorted(glob(word)) or [word]]  # noqa: PTH207
-            parse(words[0], "", words[1:])
+            cli.parse(words)
             if any(sign in line for sign in ELSEWHERE):
                 continue
             if "again-" in line:

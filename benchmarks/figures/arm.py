@@ -6,12 +6,12 @@ import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from ...edge import Bundle, CheckFailed, Network, backends
-from ...edge.bundle import write_files
 from ...edge.compact import compact, without_gather
 from ...edge.network import Dense, Scale, Select
 from ...export.bundle import check_file
@@ -19,10 +19,10 @@ from ...export.c.libraries import default_targets
 from ...export.onnx import to_onnx
 from ...export.quantise import quantise
 from ...export.tflite import to_tflite
-from ...train import defaults
 from ...train.defaults import DEEP
-from ..measure import emulated, harness, sysroot
-from ..measure.rows import Request, Row
+from ...train.estimator import shrink
+from ..measure import emulated, harness, host, sysroot
+from ..measure.rows import Row
 from . import common
 from .common import DATA_SET, Figure, at_least, show
 from .speed import in_order
@@ -33,24 +33,23 @@ PEERS = ("onnx", "tflite")
 def _as_given(network: Network) -> Bundle:
     """ONNX and TFLite files of a network that has been through no pass but quantisation."""
     models = {"float32": network, "int8": quantise(network, common.calibration())}
-    files = {"check.npz": check_file(network, models, common.manifest())}
+    files = {"check.npz": check_file(network, models, common.data().manifest)}
     for precision, model in models.items():
         files[backends.artifact("numpy", precision)] = model.to_bytes()
         files[backends.artifact("onnx", precision)] = to_onnx(model)
         files[backends.artifact("tflite", precision)] = to_tflite(model)
-    return Bundle(common.manifest(), files)
+    return Bundle(common.data().manifest, files)
 
 
 def _rows(bundle: Bundle, board: str, *names: str) -> dict[tuple[str, str], Row]:
     windows = common.data().test.at_most(harness.COUNTED_WINDOWS)
-    with tempfile.TemporaryDirectory() as scratch:
-        write_files(Path(scratch), {**bundle.contents(), "holdout.npz": windows.to_bytes()})
-        request = Request(Path(scratch), Path(scratch) / "holdout.npz")
-        names = tuple(name for name in names if (board, name) != ("pi2", "onnx"))
-        rows = [row for n in names for row in emulated.measure(replace(request, backend=n), board)]
+    rows, on_board = [], partial(emulated.measure, name=board)
+    for name in names:
+        if (board, name) != ("pi2", "onnx"):
+            rows += host.measure_in_memory(bundle, windows, on_board, backend=name)
     for row in rows:
         if not row.instructions:
-            raise CheckFailed(f"{row.name}: {row.error or 'no instructions were counted'}")
+            raise CheckFailed(f"{row.name}: no instructions were counted")
     return {(row.backend, row.precision): row for row in rows}
 
 
@@ -64,8 +63,8 @@ def _peers(network: Network, board: str, empty: dict[str, int]) -> dict[tuple[st
 
 
 def instructions() -> Iterator[Figure]:
-    small = common.chosen(common.trained("default", defaults.HIDDEN))
-    masked = {r: common.pruned(common.trained(r, DEEP), "cp-vr", 0.8) for r in ("paper", "default")}
+    small = shrink(common.fitted()).network
+    masked = {r: common.fitted(r, DEEP).pruning.prepare("cp-vr")(0.8) for r in ("paper", "default")}
     cases = {"default build": compact(small)}
     cases |= {f"{common.joined(DEEP)} {r}, 80% cp-vr": in_order(n) for r, n in masked.items()}
     bundles = {name: common.bundled(network, default_targets()) for name, network in cases.items()}

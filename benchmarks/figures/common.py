@@ -9,24 +9,19 @@ from typing import TypeVar
 
 import numpy as np
 
-from ...edge import Bundle, Manifest, Network
+from ...edge import Bundle, Network
 from ...edge.arrays import Floats
-from ...edge.backends import Run
-from ...edge.compact import compact, rest_at_zero
-from ...edge.metrics import ccc
+from ...edge.inputs import Inference
 from ...export.bundle import make_bundle
 from ...export.c.libraries import host_targets
-from ...export.quantise import quantise
+from ...pipeline.config import Config
+from ...pipeline.reading import trace_data
 from ...train import defaults
-from ...train.data.windows import Data, prepare
-from ...train.logs import datasets
-from ...train.logs.columns import LogOptions
-from ...train.logs.reader import Log, read_log
-from ...train.pruning import pruners
-from ...train.pruning.search import Budget, choose
-from ...train.traces import recipes
-from ..report.tables import as_text
+from ...train.data.dataset import TraceData
+from ...train.estimator import Fitted
+from ...train.traces.estimator import TraceEstimator
 from ..sweep.page import Mean
+from ..text import as_text
 
 DATA_SET = "again-solid"
 SEEDS = range(15)
@@ -62,64 +57,48 @@ def joined(hidden: Sequence[int]) -> str:
 
 
 @functools.cache
-def _log(name: str) -> Log:
-    with datasets.locate([name]) as paths:
-        return read_log(paths, datasets.with_defaults([name], LogOptions()))
+def data(seed: int = 0, name: str = DATA_SET) -> TraceData:
+    return trace_data(Config(logs=(name,), seed=seed))
 
 
-_split = functools.cache(lambda seed, name: prepare(_log(name), seed))
-_trained = functools.cache(
-    lambda recipe, hidden, seed, name: recipes.train(data(seed, name), recipe, hidden, seed)
-)
+def fitted(
+    recipe: str = "default", hidden: tuple[int, ...] = defaults.HIDDEN, seed: int = 0
+) -> Fitted:
+    """Train on DATA_SET. Only the network is cached, because its statistics are large."""
+    return TraceEstimator(seed=seed).restore(data(seed), _trained(recipe, hidden, seed))
 
 
-def data(seed: int = 0, name: str = DATA_SET) -> Data:
-    return _split(seed, name)
+@functools.cache
+def _trained(recipe: str, hidden: tuple[int, ...], seed: int) -> Network:
+    return TraceEstimator(recipe, hidden, seed).fit(data(seed)).network
 
 
-def calibration(seed: int = 0) -> Floats:
-    return data(seed).train.at_most(defaults.CALIBRATION_WINDOWS).windows[:]
+@functools.cache
+def calibration() -> Floats:
+    return fitted().calibration.windows[:]
 
 
 @functools.cache
 def timed_windows() -> Floats:
-    """Unseen players' windows: some kernels' time depends on the values."""
+    """Return unseen players' windows, because some kernels' time depends on the values."""
     return data().test.at_most(256).windows[:]
-
-
-def trained(recipe: str, hidden: tuple[int, ...], seed: int = 0, name: str = DATA_SET) -> Network:
-    return _trained(recipe, hidden, seed, name)
-
-
-def pruned(dense: Network, pruner: str, sparsity: float, seed: int = 0) -> Network:
-    return pruners.prepare(pruner, dense, data(seed), seed)(sparsity)
-
-
-def chosen(dense: Network, seed: int = 0, name: str = DATA_SET) -> Network:
-    """What `build` ships when it is given no pruning option."""
-    cut = pruners.prepare(defaults.PRUNER, dense, split := data(seed, name), seed)
-    return choose(dense, lambda level: compact(cut(level)), split.validation, Budget())[0]
-
-
-def as_int8(network: Network, seed: int = 0) -> Network:
-    return quantise(rest_at_zero(compact(network), calibration(seed)), calibration(seed))
-
-
-def manifest() -> Manifest:
-    return Manifest(data().framing, (data().output,), {}, simulated=False)
 
 
 def bundled(network: Network, targets: Sequence[str] | None = None) -> Bundle:
     targets = targets or host_targets()
-    return make_bundle(network, manifest(), calibration(), data().validation, targets)
+    return make_bundle(network, data().manifest, calibration(), data().validation, targets)
 
 
-def held_out_ccc(network: Network, seed: int = 0, name: str = DATA_SET) -> float:
-    test = data(seed, name).test
-    return ccc(test.through(lambda windows: network(windows, np.float32)), test.labels)
+def held_out(model: Fitted, network: Network | None = None) -> float:
+    """Return the test players' CCC or AUC, of the dense network unless another is given."""
+    test, predict = (
+        model.data.parts["test"],
+        functools.partial(network or model.network, dtype=np.float32),
+    )
+    return model.data.manifest.metric.score(test.through(predict), test.labels)
 
 
-def one_by_one(run: Run, windows: Floats) -> Burst:
+def one_by_one(run: Inference, windows: Floats) -> Burst:
     """About three milliseconds of calls, after a few that bring the weights into the cache."""
     singles = [window[None].copy() for window in windows[:: max(1, len(windows) // 64)]]
 
@@ -135,7 +114,7 @@ def one_by_one(run: Run, windows: Floats) -> Burst:
     return functools.partial(burst, list(islice(cycle(singles), count)))
 
 
-def all_at_once(run: Run, windows: Floats) -> Burst:
+def all_at_once(run: Inference, windows: Floats) -> Burst:
     def burst() -> float:
         start = time.perf_counter()
         run(windows)

@@ -17,13 +17,14 @@ import numpy as np
 
 from ...edge import Bundle, CheckFailed, Framing, Network, Predictor, Recorder
 from ...edge.arrays import Floats
-from ...edge.backends import Run
 from ...edge.backends.native import host, library_file
-from ...edge.bundle import at_precision, write_files
+from ...edge.bundle import at_precision
 from ...edge.compact import compact
+from ...edge.inputs import Inference
+from ...edge.storage import write_files
 from ...edge.stream import Frame
 from ...export.c.libraries import WEB, ZIG, host_targets
-from ...train import defaults
+from ...train.estimator import shrink
 from . import common, peers
 from .common import Burst, Figure, at_least, interleaved, show
 
@@ -37,7 +38,7 @@ _ORT_WEB = "onnxruntime-web@1.31.1"
 Push = Callable[[Frame, float], object]
 
 
-def ring_buffer(framing: Framing, run: Run, packed: bool) -> Push:
+def ring_buffer(framing: Framing, run: Inference, packed: bool) -> Push:
     """What a user would write, at its fastest. It checks nothing, and knows of no gap or event."""
     ticks, features, tick_seconds = (
         framing.window_ticks,
@@ -201,8 +202,7 @@ def from_javascript(bundles: Mapping[str, Bundle], folder: Path) -> Iterator[Fig
 
 
 def in_the_game() -> Iterator[Figure]:
-    dense = common.trained("default", defaults.HIDDEN)
-    network = common.chosen(dense)
+    dense, network = common.fitted().network, shrink(common.fitted()).network
     bundle = common.bundled(network, [*host_targets(), WEB])
     yield from from_python(bundle, compact(network))
     with tempfile.TemporaryDirectory() as scratch:

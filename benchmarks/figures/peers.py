@@ -12,8 +12,9 @@ import numpy as np
 
 from ...edge import Network
 from ...edge.arrays import Floats
-from ...edge.backends import Run, onnx, tflite
+from ...edge.backends import onnx, tflite
 from ...edge.compact import sources, without_gather
+from ...edge.inputs import Inference
 from ...edge.network import LEVELS, Scale, Select
 from ...export.c.libraries import ZIG
 from ...export.onnx import to_onnx
@@ -21,7 +22,7 @@ from ...export.quantise import quantise
 from ...export.tflite import to_tflite
 from . import avx2
 
-SetUps = Iterator[tuple[str, str, Run]]  # precision, set-up, a call for one window
+SetUps = Iterator[tuple[str, str, Inference]]  # precision, set-up, a call for one window
 
 
 def _sessions(precision: str, kind: str, model: bytes, window: Floats) -> SetUps:
@@ -54,7 +55,7 @@ def onnx_runtime(real: Network, whole: Network, calibration: Floats) -> SetUps:
         yield from _sessions("int8", "dynamic, ", path.read_bytes(), calibration[:1])
 
 
-def interpreted(model: bytes, resolver: str = "AUTO") -> Run:
+def interpreted(model: bytes, resolver: str = "AUTO") -> Inference:
     kinds = import_module("ai_edge_litert.interpreter").OpResolverType
     loaded = tflite.interpreter(model, experimental_op_resolver_type=kinds[resolver])
     source, result = loaded.get_input_details()[0]["index"], loaded.get_output_details()[0]["index"]
@@ -76,7 +77,7 @@ def litert(real: Network, whole: Network, calibration: Floats) -> SetUps:
         yield network.precision, "built-in", interpreted(model, "BUILTIN_WITHOUT_DEFAULT_DELEGATES")
 
 
-def _ncnn(network: Network, calibration: Floats, int8: bool, half: bool) -> Run:
+def _ncnn(network: Network, calibration: Floats, int8: bool, half: bool) -> Inference:
     ncnn, scale = import_module("ncnn"), network.front.layers[-1]
     assert isinstance(scale, Scale)
     layers = [("Input", ""), ("Scale", f"0={len(scale.low)} 1=1"), ("Clip", "0=0.0 1=1.0")]
@@ -168,7 +169,7 @@ def emlearn(real: Network, whole: Network, calibration: Floats) -> SetUps:
 RUNTIMES = {"ONNX Runtime": onnx_runtime, "LiteRT": litert, "ncnn": ncnn, "emlearn": emlearn}
 
 
-def set_ups(network: Network, calibration: Floats) -> dict[tuple[str, str, str], Run]:
+def set_ups(network: Network, calibration: Floats) -> dict[tuple[str, str, str], Inference]:
     """(runtime, precision, set-up) -> a call for one window, for the network as it is given."""
     layouts = {"": network}
     # A runtime may gather inputs more slowly than it multiplies them by zero, so offer both.

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from itertools import count, islice
 from pathlib import Path
@@ -14,27 +14,28 @@ from typing import Any
 
 import numpy as np
 
-from ...edge import Bundle, Manifest, Network, Predictor
+from ...edge import Bundle, Network, Predictor
 from ...edge.backends.onnx import session
-from ...edge.compact import compact
 from ...edge.screen import FRAMES, SIZE, Bytes, scale
 from ...export.bundle import make_bundle
 from ...export.onnx import to_onnx
+from ...pipeline import reading
+from ...pipeline.config import Config
 from ...train import defaults
 from ...train.cache import cache
-from ...train.logs.columns import LogOptions
-from ...train.logs.reader import read_log
-from ...train.pixels import recipe
-from ...train.pixels.videos import VideoOptions
-from ...train.privileged import PIXEL_UNITS, protocol, traces
-from ...train.privileged.lab import Lab
-from ...train.pruning.pruners import Pruning
-from ...train.pruning.search import pixel_ladder
-from ..report.tables import SIMULATED
+from ...train.data.dataset import TraceData
+from ...train.estimator import shrink
+from ...train.findings import Accuracy
+from ...train.pixels.estimator import PixelEstimator
+from ...train.privileged import protocol
+from ...train.privileged.data import PairedData
+from ...train.pruning.search import Budget
 from ..sweep import running, store
 from ..sweep.privileged import report
-from ..sweep.privileged.plan import STUDENT, Privileged, Source, estimate
-from .common import Burst, Figure, at_least, interleaved, one_by_one, show
+from ..sweep.privileged.plan import PairedSweepData, PrivilegedPlan
+from ..sweep.privileged.summary import STUDENT, estimate
+from ..text import SIMULATED
+from .common import Burst, Figure, at_least, held_out, interleaved, one_by_one, show
 from .privileged import DEFAULT, UNTAUGHT, compared
 from .startup import metered
 
@@ -59,16 +60,20 @@ def _footage() -> Path:
 
 
 @functools.cache
-def _lab() -> Lab:
-    source = read_log(sorted(_footage().glob("*.csv")), LogOptions())
-    return Lab.of(source, (), video=VideoOptions(_footage()))
+def _videos() -> PairedData:
+    config = Config(logs=(str(_footage()),), video=str(_footage()))
+    return reading.paired_data(config, reading.read_logs(config))
+
+
+def _fold(index: int) -> TraceData:
+    return protocol.fold(_videos(), 1.0, 0, index).student
 
 
 @functools.cache
 def _experiment() -> tuple[running.Sweep, list[Network]]:
-    """One pass of the five folds on 1 s windows, and the student that each fold chose."""
-    source = Source("example game", _lab(), _footage().name)
-    plan = Privileged([source], windows=[1.0], repeats=[0])
+    """Run the five folds once on 1 s windows, and return the student that each fold chose too."""
+    source = PairedSweepData("example game", _videos(), _footage().name, _fold(0))
+    plan = PrivilegedPlan([source], windows=[1.0], repeats=[0])
     sweep = running.run(plan, _kept("protocol"), running.Where(), b"", [])
     students = []
     with store.opened(_kept("protocol")) as opened:
@@ -85,10 +90,9 @@ def _experiment() -> tuple[running.Sweep, list[Network]]:
 @functools.cache
 def _shipped(index: int) -> Bundle:
     """A fold's student, with a quarter of its filters: the first network that `build` tries."""
-    dense, data = _experiment()[1][index], protocol.fold(_lab(), 1.0, 0, index).student
-    pruned = Pruning(dense, data.train, data.validation, 0).prepare("np-vr")(pixel_ladder(dense)[0])
-    manifest = Manifest(data.framing, ("high",), {}, simulated=True, screen=(FRAMES, *SIZE))
-    return make_bundle(compact(pruned), manifest, data.train.at_most(128).windows[:])
+    fitted = PixelEstimator().restore(_fold(index), _experiment()[1][index])
+    pruned = shrink(fitted, budget=Budget(sparsity=fitted.pruning.ladder()[0])).network
+    return make_bundle(pruned, fitted.data.manifest, fitted.calibration.windows[:])
 
 
 def _in_onnx(model: bytes) -> Callable[[Any], Any]:
@@ -101,7 +105,7 @@ def experiment() -> Iterator[Figure]:
     print(SIMULATED, *report.summary(sweep), "", sep="\n\n")
     counts, right, rows = [], dict[str, list[float]](), []
     for index, dense in enumerate(students):
-        test, files = protocol.fold(_lab(), 1.0, 0, index).student.test, _shipped(index).files
+        test, files = _fold(index).test, _shipped(index).files
         models = {"dense": to_onnx(dense), "pruned": files["model.onnx"]}
         models["pruned int8"] = files["model.int8.onnx"]
         for name, model in models.items():
@@ -127,22 +131,16 @@ def experiment() -> Iterator[Figure]:
 
 
 def default_student() -> Iterator[Figure]:
-    scores, alphas = dict[str, list[float]](), []
+    alphas, scores = list[float](), defaultdict(list)
     for seed in range(5):
-        views = _lab().split(seed, defaults.WINDOW_SECONDS, defaults.LABEL_DELAY_SECONDS)
-        taught, test = traces.teach(views, "default", [PIXEL_UNITS], seed), views.student.test
-        assert taught.teacher
-        alphas.append(taught.alpha)
-        by_alpha = {
-            alpha: test.through(_in_onnx(to_onnx(network)))
-            for alpha, network in taught.students.items()
-        }
-        found = {DEFAULT: by_alpha[taught.alpha], UNTAUGHT: by_alpha[0]}
-        found |= {f"alpha {alpha:g}": own for alpha, own in by_alpha.items() if alpha}
-        found["ridge on pixels"] = recipe.ridge(views.student)(test)
-        found["teacher"] = taught.teacher(views.teacher.test)
-        for name, predicted in found.items():
-            scores.setdefault(name, []).append(test.accuracy(predicted))
+        data = _videos().split(seed, defaults.WINDOW_SECONDS, defaults.LABEL_DELAY_SECONDS)
+        fitted = PixelEstimator(hidden=defaults.PIXEL_HIDDEN, seed=seed).taught().fit(data)
+        alphas += fitted.alphas.values()
+        found = {n: s.ccc for n, s in fitted.baselines().items() if isinstance(s, Accuracy)}
+        found[DEFAULT] = held_out(fitted)
+        found[UNTAUGHT] = found.pop("untaught", found[DEFAULT])
+        for name, value in found.items():
+            scores[name].append(value)
     yield compared("example game (simulated), test CCC", scores, alphas)
 
 
@@ -189,7 +187,7 @@ def speed() -> Iterator[Figure]:
     from PIL import Image
 
     bundle, dense = _shipped(0), _in_onnx(to_onnx(_experiment()[1][0]))
-    windows = protocol.fold(_lab(), 1.0, 0, 0).student.test.at_most(8).windows[:]
+    windows = _fold(0).test.at_most(8).windows[:]
     runs = {"dense": dense} | {
         n: _in_onnx(bundle.files[n]) for n in ("model.onnx", "model.int8.onnx")
     }

@@ -16,12 +16,13 @@ from torch.nn.utils import prune
 
 from ...edge.samples import Samples
 from ...train import defaults
-from ...train.data.windows import Data
+from ...train.data.dataset import TraceData
+from ...train.findings import Accuracy
 from ...train.nn.fit import he_layers
 from ...train.pruning import masks
 from ...train.traces.baselines import BASELINES
 from ...train.traces.recipes import paper_examples
-from ..sweep.sparsity.measures import scored
+from ...train.traces.scoring import score as score_trace
 from . import common
 
 LEVELS = [tenths / 10 for tenths in range(1, 9)]
@@ -92,9 +93,9 @@ def pruned(
     yield small
 
 
-def study(data: Data) -> Iterator[dict[str, float]]:
+def study(data: TraceData) -> Iterator[Accuracy]:
     for baseline in BASELINES.values():
-        yield scored(baseline(data), data.validation, data.test)
+        yield score_trace(baseline(data), data.validation, data.test)
     front, *examples = paper_examples(data)
     x, y = map(torch.from_numpy, examples)
     unseen = {
@@ -103,8 +104,8 @@ def study(data: Data) -> Iterator[dict[str, float]]:
     }
 
     @torch.no_grad()
-    def score(model: nn.Sequential) -> dict[str, float]:
-        return scored(lambda part: model(unseen[part]).numpy(), data.validation, data.test)
+    def score(model: nn.Sequential) -> Accuracy:
+        return score_trace(lambda part: model(unseen[part]).numpy(), data.validation, data.test)
 
     for hidden in (defaults.HIDDEN, defaults.DEEP):
         widths = [front.outputs, *hidden, 1]
@@ -120,4 +121,4 @@ def study(data: Data) -> Iterator[dict[str, float]]:
 if __name__ == "__main__":
     for seed in range(int(sys.argv[1])):
         torch.manual_seed(seed)
-        print(*(f"{found['ccc']:.3f}" for found in study(common.data(seed))))
+        print(*(f"{found.ccc:.3f}" for found in study(common.data(seed))))

@@ -1,26 +1,26 @@
 """What a teacher gives a student that lacks the privileged columns, on real players."""
 
-import os
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from dataclasses import replace
 
-from ...edge import Network
-from ...train import defaults
-from ...train.logs import datasets
-from ...train.logs.columns import LogOptions
-from ...train.logs.reader import read_log
-from ...train.privileged import lab, states, traces
-from ...train.states import device, options, study
-from ...train.states.data import Observed, prepare
-from ...train.states.lessons import Lessons
-from ...train.traces import recipes
+from ...pipeline.config import Config
+from ...pipeline.reading import paired_trace_data
+from ...train.privileged.data import PairedStates, same_moments, separate
+from ...train.privileged.states import PrivilegedStateEstimator
+from ...train.privileged.traces import PrivilegedEstimator
+from ...train.states.data import prepare
+from ...train.states.estimator import StateEstimator
+from ...train.states.options import SearchOptions
+from ...train.traces.estimator import TraceEstimator
 from ..sweep.page import Mean
-from .common import DATA_SET, SEEDS, Figure, show
+from .common import DATA_SET, SEEDS, Figure, held_out, show
+from .states import stress_log
 
 OPPONENTS = ("bot*", "visibleBotCount")
 SKIN = ("EDA", "TEMP")
 DEFAULT, UNTAUGHT, FUSION = "default student", "no teacher", "fusion"
-_FORCED = 0.5
+_ALPHAS = {DEFAULT: None, "alpha 0.5": 0.5}
 
 
 def compared(title: str, scores: Mapping[str, Sequence[float]], alphas: list[float]) -> Figure:
@@ -43,53 +43,28 @@ def compared(title: str, scores: Mapping[str, Sequence[float]], alphas: list[flo
 
 
 def opponents() -> Iterator[Figure]:
-    with datasets.locate([DATA_SET]) as paths:
-        source = read_log(paths, datasets.with_defaults([DATA_SET], LogOptions()))
-    whole, alphas, scores = lab.Lab.of(source, OPPONENTS), [], dict[str, list[float]]()
+    alphas, scores = list[float](), defaultdict(list)
     for seed in SEEDS:
-        views = whole.split(seed, defaults.WINDOW_SECONDS, defaults.LABEL_DELAY_SECONDS)
-        taught = traces.teach(views, "default", defaults.HIDDEN, seed)
-        alphas.append(taught.alpha)
-        students = {DEFAULT: taught.student, UNTAUGHT: taught.students[0]}
-        students |= {f"alpha {a:g}": network for a, network in taught.students.items() if a}
-        fusion = recipes.train(views.teacher, "default", defaults.HIDDEN, seed)
-        for name, network in (students | {FUSION: fusion}).items():
-            test = (views.teacher if name == FUSION else views.student).test
-            scores.setdefault(name, []).append(test.accuracy(test.through(network)))
+        data = paired_trace_data(Config(logs=(DATA_SET,), privileged=OPPONENTS, seed=seed))
+        plain = TraceEstimator(seed=seed)
+        models = {name: PrivilegedEstimator(plain, a).fit(data) for name, a in _ALPHAS.items()}
+        models |= {UNTAUGHT: plain.fit(data.student), FUSION: plain.fit(data.teacher)}
+        alphas += models[DEFAULT].alphas.values()
+        for name, model in models.items():
+            scores[name].append(held_out(model))
     yield compared(f"{DATA_SET}, test CCC", scores, alphas)
-
-
-def _distilled(detectors: study.Detectors, data: Observed) -> Network:
-    drawn = Lessons.draw(data, 0)
-    targets = device.taught(drawn, detectors, data.framing)
-    return device.distil(
-        drawn.seen, targets, *device.inputs_of(detectors, data), defaults.HIDDEN, 0
-    )
 
 
 def skin() -> Iterator[Figure]:
     """Each fifth of the participants is held out in turn. Only SMOTE balances, to save time."""
-    folder = Path(os.environ["AFFECTEDGE_DATA"]) / "stress-predict"
-    with datasets.locate([str(folder)]) as paths:
-        source = read_log(paths, LogOptions(), observers=[options.LABELS])
-    search, alphas, scores = options.Search(balance=("smote",)), [], dict[str, list[float]]()
+    plain = StateEstimator(SearchOptions(balance=("smote",)))
+    alphas, scores = list[float](), defaultdict(list)
     for fold in range(5):
-        data, whole = (prepare(log, test_fold=fold) for log in lab.separate(source, SKIN))
-        untaught = study.study(data, search)
-        areas = {}
-        for name, alpha in ((DEFAULT, None), (UNTAUGHT, 0.0), (f"alpha {_FORCED:g}", _FORCED)):
-            detectors, used = untaught, 0.0
-            if alpha != 0 and alpha not in areas:
-                detectors, chosen = states.teach(untaught, data, whole, search.select, 0, alpha)
-                (used,) = chosen.values()
-            used = used if alpha is None else alpha
-            alphas += [used] * (alpha is None)
-            if used not in areas:
-                areas[used] = data.test.accuracy(data.test.through(_distilled(detectors, data)))
-            scores.setdefault(name, []).append(areas[used])
-        fusion, test = (
-            _distilled(study.study(whole, search), whole),
-            lab.same_moments(whole.test, data.test),
-        )
-        scores.setdefault(FUSION, []).append(test.accuracy(test.through(fusion)))
+        data = PairedStates(*(prepare(log, test_fold=fold) for log in separate(stress_log(), SKIN)))
+        models = {name: PrivilegedStateEstimator(plain, a).fit(data) for name, a in _ALPHAS.items()}
+        fused = replace(data.teacher, test=same_moments(data.teacher.test, data.student.test))
+        models |= {UNTAUGHT: plain.fit(data.student), FUSION: plain.fit(fused)}
+        alphas += models[DEFAULT].alphas.values()
+        for name, model in models.items():
+            scores[name].append(held_out(model))
     yield compared("stress-predict, test AUC", scores, alphas)

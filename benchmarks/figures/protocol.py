@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..sweep.running import Sweep
-from ..sweep.sparsity.panel import panels
-from ..sweep.sparsity.report import baselines, summary
+from ..sweep.sparsity.report import summary
 from . import plain_torch
 from .common import DATA_SET, SEEDS, Figure, at_least, show
 from .startup import metered
@@ -18,10 +17,7 @@ def paper_protocol() -> Iterator[Figure]:
         out, seeds = str(Path(scratch) / "sweep"), str(len(SEEDS))
         command = ("sweep", DATA_SET, "--protocol", "paper", "--seeds", seeds, "--out", out)
         ours, _ = metered("-m", "affectedge", *command)
-        for panel in panels(Sweep.open(out)):
-            (_, *header), *rows = summary(panel)
-            show([panel.title, *header], rows)
-            print(baselines(panel), end="\n\n")
+        print(*summary(Sweep.open(out)), "", sep="\n\n")
     theirs, _ = metered("-m", plain_torch.__name__, seeds)
     show(["", "seconds"], [["sweep", f"{ours:.0f}"], ["plain torch", f"{theirs:.0f}"]])
     yield at_least("--protocol paper against a plain torch script", theirs / ours, 2)

@@ -19,7 +19,9 @@ import pyarrow.csv
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ...edge.arrays import Floats
-from ...train.data.windows import Data, prepare, split_players
+from ...train.data.dataset import TraceData
+from ...train.data.splits import split_players
+from ...train.data.windows import prepare
 from ...train.logs.columns import LogOptions
 from ...train.logs.reader import read_log
 from .common import Figure, at_least, show
@@ -59,7 +61,7 @@ def write_log(path: Path, copies: int = 1, rows: int = ROWS) -> None:
         os.fsync(file.fileno())  # so that no writing goes on while the reading is timed
 
 
-def ours(path: Path) -> Data:
+def ours(path: Path) -> TraceData:
     return prepare(read_log([path], LogOptions()), seed=0)
 
 

@@ -17,7 +17,9 @@ from ...edge.metrics import ccc
 from ...export.onnx import to_onnx
 from ...export.quantise import quantise
 from ...train import defaults
+from ...train.estimator import shrink
 from ...train.nn.fit import Stack, absorb, ccc_loss, forward, one_thread
+from ...train.pruning.search import Budget
 from . import common, peers, speed
 from .common import SEEDS, Figure, one_by_one, timed_windows
 
@@ -99,9 +101,10 @@ def deep() -> Iterator[Figure]:
     for recipe, own_loss in (("default", ccc_loss), ("paper", mse)):
         found = defaultdict(list)
         for seed in SEEDS:
-            dense, train = common.trained(recipe, defaults.DEEP, seed), common.data(seed).train
+            model = common.fitted(recipe, defaults.DEEP, seed)
+            dense, train = model.network, common.data(seed).train
             start = time.thread_time()
-            ours = common.pruned(dense, "np-vr", 0.99, seed)
+            ours = shrink(model, "np-vr", Budget(sparsity=0.99)).network
             found["seconds"].append(seconds := time.thread_time() - start)
             with one_thread():
                 cut = _by_torch_pruning(dense, len(ours.dense[0].bias))
@@ -110,9 +113,9 @@ def deep() -> Iterator[Figure]:
                     "on the labels": _fine_tuned(cut, seed, train.labels, own_loss, seconds),
                     "distilled": _fine_tuned(cut, seed, taught, mse, seconds),
                 }
-            found["np-vr"].append(common.held_out_ccc(ours, seed))
+            found["np-vr"].append(common.held_out(model, ours))
             for name, network in {"dense": dense, **rivals}.items():
-                found[name].append(common.held_out_ccc(network, seed))
+                found[name].append(common.held_out(model, network))
                 found[f"lead over {name}"].append(found["np-vr"][-1] - found[name][-1])
         mean = common.show_means(f"{recipe} recipe, 99% removed, beside Torch-Pruning", found)
         lead, ahead = mean["lead over dense"], min(mean[f"lead over {name}"] for name in rivals)
@@ -121,8 +124,8 @@ def deep() -> Iterator[Figure]:
 
 
 def _routes(seed: int) -> dict[str, Network]:
-    dense = common.trained("default", defaults.HIDDEN, seed)
-    small = common.chosen(dense, seed)
+    model = common.fitted(seed=seed)
+    dense, small = model.network, shrink(model).network
     with one_thread():
         return {
             "affectedge build": small,
@@ -138,7 +141,7 @@ def compare() -> Iterator[Figure]:
     scores = defaultdict(list)
     for seed in SEEDS:
         for name, network in _routes(seed).items():
-            scores[name].append(common.held_out_ccc(network, seed))
+            scores[name].append(common.held_out(common.fitted(seed=seed), network))
     common.show_means("test CCC, seeds 0-14", scores)
 
     routes, calibration = _routes(0), common.calibration()

@@ -6,16 +6,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...edge import Bundle, CheckFailed, Network, Predictor, backends
-from ...edge.backends import Run, onnx
+from ...edge.backends import onnx
 from ...edge.bundle import PRECISIONS
 from ...edge.compact import compact, sources
+from ...edge.inputs import Inference
 from ...edge.metrics import ccc
 from ...edge.network import Dense
 from ...export.bundle import model_sizes
 from ...export.c.libraries import default_targets
 from ...train import defaults
 from ...train.defaults import DEEP
+from ...train.estimator import shrink
 from ...train.pruning import pruners
+from ...train.pruning.search import Budget
 from . import avx2, common, peers
 from .common import Figure, at_least, interleaved, joined, one_by_one, show, timed_windows
 
@@ -33,9 +36,9 @@ class Timing:
     net: float  # less the same call on a one-neuron model
 
 
-def _calls(network: Network, with_peers: bool) -> dict[tuple[str, str, str], Run]:
+def _calls(network: Network, with_peers: bool) -> dict[tuple[str, str, str], Inference]:
     bundle = common.bundled(network)
-    calls: dict[tuple[str, str, str], Run] = {
+    calls: dict[tuple[str, str, str], Inference] = {
         (OURS, precision, ""): Predictor(bundle, OURS, precision).predict
         for precision in PRECISIONS
     }
@@ -48,7 +51,7 @@ def _one_neuron(network: Network) -> Network:
     return network.with_dense([first, replace(network.dense[-1], weight=np.ones((1, 1)))])
 
 
-def _check(name: tuple[str, ...], run: Run, network: Network) -> None:
+def _check(name: tuple[str, ...], run: Inference, network: Network) -> None:
     windows = timed_windows()[::4]
     found, expected = np.vstack([run(window[None]) for window in windows]), network(windows)
     exact = name[1] == "float32"
@@ -103,13 +106,13 @@ def in_order(network: Network) -> Network:
 def sparse() -> Iterator[Figure]:
     for hidden in (DEEP, *UNTUNED):
         for recipe in ("paper", "default"):
-            name, full = f"{joined(hidden)} {recipe}", common.trained(recipe, hidden)
-            masked = common.pruned(full, "cp-vr", 0.8)
+            name, full = f"{joined(hidden)} {recipe}", common.fitted(recipe, hidden)
+            masked = full.pruning.prepare("cp-vr")(0.8)
             networks = {
-                "dense": in_order(full),
+                "dense": in_order(full.network),
                 "80% cp-vr, uncompacted": in_order(masked),
                 "80% cp-vr, compacted": compact(masked),
-                "90% bp-vr": compact(common.pruned(full, "bp-vr", 0.9)),
+                "90% bp-vr": shrink(full, "bp-vr", Budget(sparsity=0.9)).network,
             }
             print(f"== {name} ==")
             whole, loose, tight, blocks = race(networks, ours_only="90% bp-vr").values()
@@ -135,14 +138,14 @@ def _dense_figures(name: str, timings: list[Timing]) -> Iterator[Figure]:
 
 def dense() -> Iterator[Figure]:
     for hidden in ((16,), (33, 17), (100, 100), defaults.HIDDEN, (48, 900)):
-        (timings,) = race({"dense": compact(common.trained("default", hidden))}).values()
+        (timings,) = race({"dense": compact(common.fitted(hidden=hidden).network)}).values()
         yield from _dense_figures(joined(hidden), timings)
         if hidden == defaults.HIDDEN:
             ratio = theirs(timings, "raw", "float32") / ours(timings, "float32").raw
             yield at_least(f"{joined(hidden)}, dense float32, whole call", ratio, 2)
 
 
-def _from_c(run: Run) -> common.Burst:
+def _from_c(run: Inference) -> common.Burst:
     """For many windows the library loops over its one-window function, as a C caller does."""
     some = timed_windows()[::4]
     loop = one_by_one(lambda _: run(some), some)
@@ -152,8 +155,8 @@ def _from_c(run: Run) -> common.Burst:
 def default_build() -> Iterator[Figure]:
     many = np.resize(common.data().test.windows[:], (100_000, *timed_windows().shape[1:]))
     for hidden in (defaults.HIDDEN, *UNTUNED):
-        name, full = f"default build of {joined(hidden)}", common.trained("default", hidden)
-        small = common.chosen(full)
+        name, full = f"default build of {joined(hidden)}", common.fitted("default", hidden)
+        small = shrink(full).network
         bundle = common.bundled(small, default_targets())
         model = Predictor(bundle, OURS)
         (timings,) = race({name: small}).values()
@@ -179,7 +182,7 @@ def default_build() -> Iterator[Figure]:
 
         if hidden == defaults.HIDDEN:
             bursts = {"from C": _from_c(model.predict)}
-            unpruned = peers.set_ups(compact(full), common.calibration())
+            unpruned = peers.set_ups(compact(full.network), common.calibration())
             for (runtime, precision, set_up), call in unpruned.items():
                 if (runtime, precision) == ("ONNX Runtime", "float32"):
                     bursts[f"ONNX Runtime, unpruned, {set_up}"] = one_by_one(call, timed_windows())
@@ -189,7 +192,7 @@ def default_build() -> Iterator[Figure]:
             yield at_least(f"{name}, from C", min(times.values()) / mine, 20)
 
 
-def _fresh(bundle: Bundle, backend: str, precision: str, copy: int) -> Run:
+def _fresh(bundle: Bundle, backend: str, precision: str, copy: int) -> Inference:
     """A library is loaded once for each distinct content, so a copy gets a few spare bytes."""
     model = bundle.read(backends.artifact(backend, precision))
     return backends.get(backend).load(model + bytes(copy * (backend == OURS)), bundle.manifest)
@@ -198,13 +201,12 @@ def _fresh(bundle: Bundle, backend: str, precision: str, copy: int) -> Run:
 def never_worse() -> Iterator[Figure]:
     """Each pruned artifact against the dense one of the same format."""
     for recipe, hidden in (("default", defaults.HIDDEN), ("paper", (512, 256, 128))):
-        full = common.trained(recipe, hidden)
-        bundles = dict.fromkeys(["dense", _CONTROL], common.bundled(full))
+        full = common.fitted(recipe, hidden)
+        bundles = dict.fromkeys(["dense", _CONTROL], common.bundled(full.network))
         for pruner in pruners.PRUNERS:
             for level in (0.5, 0.8, 0.95):
-                bundles[f"{pruner} {level:.0%}"] = common.bundled(
-                    common.pruned(full, pruner, level)
-                )
+                pruned = shrink(full, pruner, Budget(level)).network
+                bundles[f"{pruner} {level:.0%}"] = common.bundled(pruned)
         formats = [(b, p) for b in (OURS, "onnx", "tflite") for p in PRECISIONS]
         keys = [(title, *kind) for title in bundles for kind in formats]
         size = {(t, b, p): len(bundles[t].read(backends.artifact(b, p))) for t, b, p in keys}

@@ -21,23 +21,22 @@ from sklearn.svm import SVC
 
 from ...edge import InputError
 from ...edge.arrays import Floats, Ints
-from ...edge.compact import compact
 from ...edge.metrics import auc
-from ...train import defaults
+from ...train.data import splits
+from ...train.defaults import BALANCES, CLASSIFIERS, FUSIONS
+from ...train.estimator import shrink
 from ...train.logs import datasets
 from ...train.logs.columns import LogOptions
 from ...train.logs.reader import Log, read_log
 from ...train.nn.fit import one_thread
-from ...train.pruning.pruners import Pruning
-from ...train.pruning.search import Budget, choose
-from ...train.states import device, folds, selection, study
+from ...train.states import selection, study
 from ...train.states.baselines import BASELINES
-from ...train.states.data import Observed, prepare
+from ...train.states.data import StateData, prepare
 from ...train.states.dropout import without
+from ...train.states.estimator import StateEstimator
 from ...train.states.features import bank
-from ...train.states.lessons import Lessons
-from ...train.states.options import BALANCES, CLASSIFIERS, FUSIONS, GANS, Search
-from ...train.states.search import Contest
+from ...train.states.options import GANS, SearchOptions
+from ...train.states.search import DetectorSearch
 from .common import Figure, at_least, show
 from .startup import metered
 
@@ -59,11 +58,15 @@ def _log(source: str, *observers: str) -> Log:
         return read_log(paths, LogOptions(), observers=observers)
 
 
-def stress(test_fold: int = 0) -> Observed:
-    return prepare(_log(str(_folder()), "Label"), modality=MODALITIES, test_fold=test_fold)
+def stress_log() -> Log:
+    return _log(str(_folder()), "Label")
 
 
-def simulated() -> Observed:
+def stress(test_fold: int = 0) -> StateData:
+    return prepare(stress_log(), modality=MODALITIES, test_fold=test_fold)
+
+
+def simulated() -> StateData:
     return prepare(_log("simulated-states", "first", "second"))
 
 
@@ -73,15 +76,11 @@ def _mean(values: Sequence[float] | Floats, sign: str = "") -> str:
     return f"{np.mean(values):{sign}.3f} +/- {margin:.3f}"
 
 
-def _outer_fold(data: Observed) -> dict[str, Floats]:
+def _outer_fold(data: StateData) -> dict[str, Floats]:
     """All that a default build does. Each model's outputs for the test players."""
-    detectors, lessons, test = study.study(data, Search()), Lessons.draw(data, 0), data.test
-    targets = device.taught(lessons, detectors, data.framing)
-    inputs = device.inputs_of(detectors, data)
-    dense = device.distil(lessons.seen, targets, *inputs, defaults.HIDDEN, 0)
-    judged = Lessons.of(data.development, data.framing, np.random.default_rng([0, 11])).seen
-    cut = Pruning(dense, lessons.seen, judged, 0).prepare(defaults.PRUNER)
-    network = choose(dense, lambda level: compact(cut(level)), judged, Budget())[0]
+    estimator, test = StateEstimator(), data.test
+    detectors = estimator.find_detectors(data)
+    network = shrink(estimator.distil(data, detectors)).network
     print(*(state.winner.recipe for state in detectors.study.states.values()), network.shape)
     present = data.development.labels[:, 0] > 0
     return {
@@ -127,7 +126,7 @@ def fusion() -> Iterator[Figure]:
     yield Figure("exported AUC less the winner's", f"{gap:+.3f}", "within 0.01", abs(gap) <= 0.01)
 
 
-def _thinned(data: Observed, seed: int) -> Observed:
+def _thinned(data: StateData, seed: int) -> StateData:
     present = data.development.labels[:, 0] > 0
     count = round((~present).sum() * _RARE / (1 - _RARE))
     some = np.random.default_rng(seed).choice(np.flatnonzero(present), count, replace=False)
@@ -135,18 +134,20 @@ def _thinned(data: Observed, seed: int) -> Observed:
     return replace(data, development=data.development.take(kept), folds=data.folds[kept])
 
 
-def _by_balance(data: Observed) -> Iterator[Floats]:
+def _by_balance(data: StateData) -> Iterator[Floats]:
     """For each state, the AUC of [balance, classifier, fold], with Early Fusion 2."""
     samples, view = data.development, FUSIONS["early2"]
     features = bank(data.framing).fitted(samples.windows)
     channels = [statistic.channel for statistic in features.statistics]
-    tables, parts = study.scaled_tables(data, features), folds.pairs(data.folds)
+    tables, parts = study.scaled_tables(data, features), splits.pairs(data.folds)
     for labels in samples.labels.T:
-        contest = Contest(tables, channels, labels > 0, samples.players, data.folds, Search(), 0)
+        searching = DetectorSearch(
+            tables, channels, labels > 0, samples.players, data.folds, SearchOptions(), 0
+        )
         with study.workers() as pool:
-            contest.add(product([view], ["forward"], BALANCES, CLASSIFIERS), pool)
+            searching.add(product([view], ["forward"], BALANCES, CLASSIFIERS), pool)
         found = np.full((len(BALANCES), len(CLASSIFIERS), len(parts)), np.nan)
-        for recipe, scores in contest.log_odds.items():
+        for recipe, scores in searching.log_odds.items():
             place = list(BALANCES).index(recipe.balance), list(CLASSIFIERS).index(recipe.classifier)
             found[place] = [auc(scores[rows], labels[rows]) for _, rows in parts]
         yield found
@@ -172,7 +173,7 @@ def balancing() -> Iterator[Figure]:
         for gan in GANS if title != "simulated" else ():
             test = stats.ttest_rel(shared[gan], shared["smote"])
             better += [gan] * int(test.confidence_interval().low > 0)
-    default, found = Search().balance[0], ", ".join(better) or "neither"
+    default, found = SearchOptions().balance[0], ", ".join(better) or "neither"
     met = default in (better or ["smote"])
     yield Figure("AC-GANs that clearly beat SMOTE on real data", found, f"default: {default}", met)
 
@@ -182,7 +183,7 @@ def _problems(columns: int, draws: int) -> Iterator[tuple[Floats, Floats, Ints, 
     for data in (stress(), simulated()):
         samples = data.development
         tables = study.scaled_tables(data, bank(data.framing).fitted(samples.windows))
-        for number, (seen, unseen) in enumerate(folds.pairs(data.folds) * draws):
+        for number, (seen, unseen) in enumerate(splits.pairs(data.folds) * draws):
             draw, fold = divmod(number, 5)
             rng = np.random.default_rng(number)
             labels = samples.labels[:, (fold + draw) % len(data.states)]
@@ -196,8 +197,8 @@ def against_peer(count: int, columns: int, draws: int) -> tuple[float, Floats]:
     svm = make_pipeline(StandardScaler(), SVC(gamma=0.5 / count, class_weight="balanced"))
     seconds, areas = defaultdict(list), defaultdict(list)
     for x, labels, players, unseen, answers in _problems(columns, draws):
-        dealt = folds.stratified(labels, players, 4, np.random.default_rng(0))
-        inner = functools.partial(folds.pairs, dealt)
+        dealt = splits.stratified_folds(labels, players, 4, np.random.default_rng(0))
+        inner = functools.partial(splits.pairs, dealt)
         peer = SequentialFeatureSelector(
             svm[-1], n_features_to_select=count, scoring="roc_auc", cv=inner()
         )

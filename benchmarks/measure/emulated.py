@@ -13,8 +13,9 @@ from pathlib import Path
 
 from ...edge import Bundle, InputError
 from ...edge.backends.native import library_file
-from ...edge.bundle import at_precision, write_files
+from ...edge.bundle import at_precision
 from ...edge.samples import Samples
+from ...edge.storage import write_files
 from ...export.c import emulate
 from ...export.c.libraries import ZIG
 from . import harness, host, sysroot

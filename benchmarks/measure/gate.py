@@ -9,8 +9,9 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from ...edge import InputError
-from ..report import tables
+from ..text import SIMULATED, as_markdown, escaped
 from .rows import Row
+from .tables import by_target
 
 
 @dataclass(frozen=True)
@@ -143,9 +144,9 @@ def markdown(rows: Sequence[Row], checks: Sequence[Check], simulated: bool) -> s
         if check.figure != "answers" or not check.passed
     ]
     parts = [f"## affectedge bench: {f'{failed} failed' if failed else 'passed'}"]
-    parts += [tables.SIMULATED] * simulated
+    parts += [SIMULATED] * simulated
     if verdicts:
-        parts.append(tables.as_markdown([["artifact", "figure", "", "found"], *verdicts]))
-    for title, table in tables.by_target(rows):
-        parts += [f"### {tables.escaped(title)}", tables.as_markdown(table)]
+        parts.append(as_markdown([["artifact", "figure", "", "found"], *verdicts]))
+    for title, table in by_target(rows):
+        parts += [f"### {escaped(title)}", as_markdown(table)]
     return "\n\n".join(parts) + "\n"

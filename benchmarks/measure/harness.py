@@ -57,7 +57,7 @@ def _microseconds(
 
 def _latency(model: Predictor, windows: Floats, frames: int) -> dict[str, float | None]:
     singles = [window[None].copy() for window in windows]
-    warm = np.median(_microseconds(model, singles, 10 if model.manifest.screen else _TIGHT_CALLS))
+    warm = np.median(_microseconds(model, singles, model.manifest.input.warm_up_calls))
     tight = _microseconds(model, singles, max(_TIGHT_CALLS, int(_TIGHT_SECONDS * 1e6 / warm)))
     paced = _microseconds(model, singles, frames, 1 / FRAMES_PER_SECOND)
     return {
@@ -94,7 +94,8 @@ def measure(
         "bytes": len(bundle.read(name)),
     }
     if samples:
-        found[samples.measure.lower()] = samples.accuracy(samples.through(model.predict))
+        metric = model.manifest.metric
+        found[metric.name.lower()] = metric.score(samples.through(model.predict), samples.labels)
     gc.disable()
     if frames is None:
         _mark_calls(model, counted_windows(bundle, samples))

@@ -10,12 +10,15 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
-from ...edge import Bundle, InputError, backends
-from ...edge.bundle import NO_C
+from ...edge import Bundle, CheckFailed, InputError, backends
+from ...edge.samples import Samples
+from ...edge.storage import write_files
 from . import harness
 from .rows import Board, Request, Row
 
@@ -52,10 +55,9 @@ def runnable(
     request: Request, bundle: Bundle, target: str, why_not: dict[str, str | None]
 ) -> list[str]:
     """The backends to measure, the default first. One that was named may not be skipped."""
-    names = request.backends()
-    if bundle.manifest.screen:
-        why_not = why_not | {"native": NO_C}
-        names = names if request.backend else list(backends.FOR_PIXELS)
+    kind = bundle.manifest.input
+    names = [request.backend] if request.backend else kind.backends
+    why_not = why_not | {name: kind.note for name in names if name not in kind.backends}
     for name in filter(why_not.get, names):
         if request.backend:
             raise InputError(f"{name} can't be measured on {target}: {why_not[name]}")
@@ -96,6 +98,26 @@ def measure(request: Request) -> list[Row]:
     ]
     here = board()
     return [replace(row, board=here) for row in rows]
+
+
+def measure_in_memory(
+    bundle: Bundle,
+    holdout: Samples,
+    measure_folder: Callable[[Request], list[Row]] = measure,
+    **options: Any,
+) -> list[Row]:
+    """Measure a bundle that is not on disk, with these `options` of a Request.
+
+    An artifact that crashes or answers wrongly raises CheckFailed.
+    """
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        write_files(folder, {**bundle.contents(), "holdout.npz": holdout.to_bytes()})
+        rows = measure_folder(Request(folder, folder / "holdout.npz", **options))
+    for row in rows:
+        if row.error:
+            raise CheckFailed(f"{row.name}: {row.error}")
+    return rows
 
 
 def main(bundle: str, holdout: str, frames: str, backend: str, precision: str) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...edge import Bundle, backends
+from ...edge import Bundle
 
 PACED_FRAMES = 100
 
@@ -15,9 +15,6 @@ class Request:
     frames: int = PACED_FRAMES
     backend: str | None = None  # all that can run, unless one is named
     precision: str | None = None  # all that the bundle has, unless one is named
-
-    def backends(self) -> list[str]:
-        return [self.backend] if self.backend else list(backends.NAMES)
 
     def precisions(self, opened: Bundle) -> list[str]:
         return [self.precision] if self.precision else opened.precisions

@@ -13,7 +13,7 @@ from pathlib import Path
 import filelock
 
 from ...edge import InputError
-from ...edge.bundle import sha256
+from ...edge.storage import sha256
 from ...train.cache import cache
 
 log = logging.getLogger(__name__)

@@ -2,34 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
 
-from ...edge.arrays import Floats
-from ...edge.metrics import ccc, ccc_by_player, ccc_interval
-from ...edge.samples import Samples
-from ...train.pruning.search import Candidate
-from ...train.states.findings import Scores, Study
+from ...train.findings import Accuracy, Candidate, Detection, DetectorStudy, Score
 from ..measure.rows import Row
-
-
-@dataclass(frozen=True)
-class Accuracy:
-    ccc: float  # pooled over the test players
-    interval: tuple[float, float] | None  # 95%, over those players
-    by_player: list[float]  # in the order of Results.players["test"]
-    validation_ccc: float
-
-    @classmethod
-    def of(cls, model: Callable[[Samples], Floats], validation: Samples, test: Samples) -> Accuracy:
-        found = model(test)
-        return cls(
-            ccc(found, test.labels),
-            ccc_interval(found, test.labels, test.players),
-            ccc_by_player(found, test.labels, test.players).tolist(),
-            ccc(model(validation), validation.labels),
-        )
 
 
 @dataclass(frozen=True)
@@ -42,11 +19,12 @@ class Results:
     players: dict[str, list[str]]  # train, validation, test; for states, development, test
     left_out: dict[str, str]
     fingerprint: str  # of the windows and labels, so that a later step knows they are the same
+    imported: bool = False  # the network is a user's own, so it can't be trained or pruned again
     # A trace has these, for clock, ridge and dense; then pruned; then int8.
     accuracy: dict[str, Accuracy] = field(default_factory=dict)
     # States have these instead: model -> state, for clock, logistic, winner, dense and so on.
-    detection: dict[str, dict[str, Scores]] = field(default_factory=dict)
-    study: Study | None = None
+    detection: dict[str, dict[str, Detection]] = field(default_factory=dict)
+    study: DetectorStudy | None = None
     alphas: dict[str, float] = field(default_factory=dict)  # each output's, if it had a teacher
     # prune
     pruner: str | None = None
@@ -62,21 +40,11 @@ class Results:
     def float32_rows(self) -> list[Row]:
         return [row for row in self.rows if row.precision == "float32"]
 
-    @classmethod
-    def from_json(cls, content: Mapping[str, Any]) -> Results:
-        nested: dict[str, Any] = {
-            "accuracy": {name: Accuracy(**found) for name, found in content["accuracy"].items()},
-            "detection": {
-                name: {state: Scores(**found) for state, found in states.items()}
-                for name, states in content["detection"].items()
-            },
-            "study": content["study"] and Study.from_json(content["study"]),
-            "chosen": content["chosen"] and Candidate(**content["chosen"]),
-            "candidates": [Candidate(**found) for found in content["candidates"]],
-            "rows": [Row(**found) for found in content["rows"]],
-            "dense_rows": [Row(**found) for found in content["dense_rows"]],
-        }
-        return cls(**{name: content[name] for name in cls.__dataclass_fields__} | nested)
+    def with_scores(self, scores: Mapping[str, Score]) -> Results:
+        """Add each model's scores under its name."""
+        traces = {name: found for name, found in scores.items() if isinstance(found, Accuracy)}
+        states = {name: found for name, found in scores.items() if isinstance(found, dict)}
+        return replace(self, accuracy=self.accuracy | traces, detection=self.detection | states)
 
     def after_training(self) -> Results:
         """Without what the later steps filled in."""

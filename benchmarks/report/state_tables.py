@@ -4,10 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 
-from ...train.states.findings import METRICS, Agreement, Recipe, Scores, StateStudy, Study, Trial
-from ...train.states.options import BALANCES, CLASSIFIERS, SELECTIONS
+from ...train.defaults import BALANCES, CLASSIFIERS, SELECTIONS
+from ...train.findings import (
+    METRICS,
+    Agreement,
+    Detection,
+    DetectorRecipe,
+    DetectorStudy,
+    StateStudy,
+    Trial,
+)
+from ..text import TextTable, as_text
 from .results import Results
-from .tables import Table
 
 MODEL_NAMES = {
     "winner": "winner",
@@ -34,7 +42,7 @@ def agreement(found: Agreement) -> str:
     )
 
 
-def winners(study: Study) -> Table:
+def winners(study: DetectorStudy) -> TextTable:
     header = ["state", "observed", "players", "winner", "cross-validated AUC", "logistic", "clock"]
     return [header] + [
         [
@@ -49,40 +57,40 @@ def winners(study: Study) -> Table:
     ]
 
 
-def _models(results: Results) -> dict[str, dict[str, Scores]]:
+def _models(results: Results) -> dict[str, dict[str, Detection]]:
     found = results.detection
     return {MODEL_NAMES.get(n, n): found[n] for n in {**MODEL_NAMES, **found} if n in found}
 
 
-def _with_interval(scores: Scores, metric: str) -> str:
+def _with_interval(scores: Detection, metric: str) -> str:
     value, ends = f"{scores.values[metric]:.3f}", scores.intervals.get(metric)
     return "{} ({:.2f} to {:.2f})".format(value, *ends) if ends else value
 
 
-def areas(results: Results) -> Table:
+def areas(results: Results) -> TextTable:
     """Each model's test AUC. Several states leave no room for the intervals."""
     states = list(results.detection["winner"])
 
-    def cell(scores: Scores) -> str:
+    def cell(scores: Detection) -> str:
         return _with_interval(scores, "auc") if len(states) < 3 else f"{scores.values['auc']:.3f}"
 
     rows = ([title, *map(cell, found.values())] for title, found in _models(results).items())
     return [["test AUC", *states], *rows]
 
 
-def held_out(results: Results, state: str) -> Table:
+def held_out(results: Results, state: str) -> TextTable:
     return [["model", *_titles(METRICS)]] + [
         [title, *(_with_interval(found[state], metric) for metric in METRICS)]
         for title, found in _models(results).items()
     ]
 
 
-def dropout(results: Results, shipped: str) -> Table:
+def dropout(results: Results, shipped: str) -> TextTable:
     """Empty for a model of one modality."""
     found = results.detection[shipped]
     lost = list(next(iter(found.values())).without)
 
-    def row(scores: Scores) -> list[str]:
+    def row(scores: Detection) -> list[str]:
         whole = scores.values["auc"]
         return [f"{whole:.3f}", *(f"{a:.3f} ({a - whole:+.3f})" for a in scores.without.values())]
 
@@ -91,11 +99,11 @@ def dropout(results: Results, shipped: str) -> Table:
 
 
 def _best_of_each(
-    study: Study,
+    study: DetectorStudy,
     heading: str,
-    group: Callable[[StateStudy, Recipe], str | None],
+    group: Callable[[StateStudy, DetectorRecipe], str | None],
     metrics: Sequence[str],
-) -> Table:
+) -> TextTable:
     table = [["state", heading, "model", *_titles(metrics)]]
     for name, state in study.states.items():
         groups: dict[str | None, list[Trial]] = {}
@@ -109,12 +117,12 @@ def _best_of_each(
     return table
 
 
-def _first(state: StateStudy, recipe: Recipe, *names: str) -> bool:
+def _first(state: StateStudy, recipe: DetectorRecipe, *names: str) -> bool:
     """Whether these parts of a recipe are those that every view was tried with."""
     return all(getattr(recipe, name) == getattr(state.trials[0].recipe, name) for name in names)
 
 
-def fusions(study: Study) -> Table:
+def fusions(study: DetectorStudy) -> TextTable:
     """The fusion paper's table: the best classifier of each modality and each fusion."""
     return _best_of_each(
         study,
@@ -124,10 +132,10 @@ def fusions(study: Study) -> Table:
     )
 
 
-def balances(study: Study) -> Table:
+def balances(study: DetectorStudy) -> TextTable:
     """The AC-GAN paper's table: the best classifier of each balancing, on the winner's view."""
 
-    def group(state: StateStudy, recipe: Recipe) -> str | None:
+    def group(state: StateStudy, recipe: DetectorRecipe) -> str | None:
         alike = recipe.view == state.winner.recipe.view and _first(state, recipe, "selection")
         return BALANCES[recipe.balance] if alike else None
 
@@ -136,15 +144,15 @@ def balances(study: Study) -> Table:
     )
 
 
-def selections(study: Study) -> Table:
-    def group(state: StateStudy, recipe: Recipe) -> str | None:
+def selections(study: DetectorStudy) -> TextTable:
+    def group(state: StateStudy, recipe: DetectorRecipe) -> str | None:
         alike = recipe.view == state.winner.recipe.view and _first(state, recipe, "balance")
         return SELECTIONS[recipe.selection] if alike else None
 
     return _best_of_each(study, "selection", group, ("auc", "kappa", "accuracy", "f1"))
 
 
-def whole_session(study: Study) -> Table:
+def whole_session(study: DetectorStudy) -> TextTable:
     """Empty unless those statistics were asked for."""
     rows = [
         [name, str(s.with_session.recipe), *(f"{t.scores['auc']:.3f}" for t in trials)]
@@ -152,3 +160,10 @@ def whole_session(study: Study) -> Table:
         if s.with_session and (trials := (s.with_session, s.winner))
     ]
     return [["state", "best detector", "AUC", "from the window alone"], *rows] if rows else []
+
+
+def summary(results: Results, study: DetectorStudy) -> list[str]:
+    """Return the paragraphs in which the terminal shows the scores."""
+    agreed = [agreement(study.agreement)] if study.agreement else []
+    left_out = [f"Left out {name!r}: {why}." for name, why in study.passed_over.items()]
+    return [*agreed, as_text(winners(study)), as_text(areas(results)), *left_out]

@@ -11,8 +11,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy import stats
 
-from ..report import plots, tables
+from ..report import plots
 from ..report.pages import TEMPLATES
+from ..text import SIMULATED, TextTable, as_markdown
 from .running import Sweep
 
 
@@ -38,7 +39,7 @@ class Part:
     title: str
     text: str = ""
     figure: Figure | None = None
-    table: tables.Table | None = None
+    table: TextTable | None = None
     folded: bool = False  # a long table opens on a click
 
 
@@ -60,8 +61,8 @@ def files(title: str, sweep: Sweep, sections: Iterable[Section]) -> dict[str, by
             stems.add(stem := f"{stem}-{len(stems)}" if stem in stems else stem)
             drawings.append(_drawn(part.figure, section, f"figures/{stem}", made))
             if part.table:
-                notice = f"{tables.SIMULATED}\n\n" * section.simulated
-                made[f"tables/{stem}.md"] = f"{notice}{tables.as_markdown(part.table)}\n".encode()
+                notice = f"{SIMULATED}\n\n" * section.simulated
+                made[f"tables/{stem}.md"] = f"{notice}{as_markdown(part.table)}\n".encode()
         shown.append((section, list(zip(section.parts, drawings, strict=True))))
     page = TEMPLATES.get_template("sweep.html.j2").render(title=title, sweep=sweep, sections=shown)
     return made | {"report.html": page.encode()}

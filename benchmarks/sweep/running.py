@@ -14,8 +14,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from ...edge import InputError
-from ...edge.bundle import FORMAT, check_sum, record, sha256
-from ..report.tables import as_cell
+from ..text import as_cell
 from . import store
 from .engine import Engine
 from .tasks import Result, Task
@@ -48,11 +47,8 @@ class Sweep:
     def simulated(self) -> bool:
         return any(row["simulated"] for row in self.rows)
 
-    def checksum(self) -> str:
-        return sha256(json.dumps([self.tables, self.credits, self.finished]).encode())
-
     def contents(self) -> dict[str, bytes]:
-        summary = {"format": FORMAT, "checksum": self.checksum(), **vars(self)}
+        summary = store.FORMAT.seal(vars(self))
         files = {f"{name}.csv": _csv(rows) for name, rows in self.tables.items()}
         return files | {SUMMARY: json.dumps(summary).encode() + b"\n"}
 
@@ -61,10 +57,8 @@ class Sweep:
         path = Path(folder) / SUMMARY
         if not path.is_file():
             raise InputError(f"{folder} has no {SUMMARY}; name a folder that `sweep` wrote")
-        with record(path, "run the sweep again, which repeats no work") as content:
-            sweep = cls(content["tables"], content["credits"], content["finished"])
-            check_sum(content, sweep.checksum())
-        return sweep
+        with store.FORMAT.read(path) as record:
+            return cls(**{name: record[name] for name in record.keys() - {"format", "checksum"}})
 
 
 class Plan(Protocol):

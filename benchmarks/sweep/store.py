@@ -11,16 +11,22 @@ from pathlib import Path
 from typing import Any
 
 from ...edge import InputError
-from ...edge.bundle import FORMAT, check_format, sha256, write_files
+from ...edge.storage import Format, sha256, write_files
 from .tasks import Result
 
 STORE = "store.sqlite"
+# This covers sweep.json and the store. A migration leaves the store's rows alone: each is keyed by
+# the code that made it, so no later version asks for it.
+FORMAT = Format(
+    checksummed=lambda record: json.dumps([record[n] for n in ("tables", "credits", "finished")]),
+    fix="run the sweep again, which repeats no work",
+)
 _LOCK = ".lock"
 _TABLES = f"""
     BEGIN;
     CREATE TABLE IF NOT EXISTS results (key TEXT PRIMARY KEY, figures, content, hash);
     CREATE TABLE IF NOT EXISTS files (name TEXT PRIMARY KEY);
-    PRAGMA user_version = {FORMAT};
+    PRAGMA user_version = {FORMAT.version};
     COMMIT;
 """
 
@@ -28,7 +34,7 @@ _TABLES = f"""
 class Store:
     def __init__(self, folder: Path, database: sqlite3.Connection) -> None:
         self.folder, self._database = folder, database
-        check_format(database.execute("PRAGMA user_version").fetchone()[0], folder)
+        FORMAT.check_version(database.execute("PRAGMA user_version").fetchone()[0], folder)
         database.executescript(_TABLES)
 
     def get(self, key: str) -> Result | None:

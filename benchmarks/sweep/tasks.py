@@ -8,11 +8,12 @@ import logging
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
-from ...edge.bundle import sha256
+from ...edge.storage import sha256
 
+_DECIDING = ("edge", "export", "train", "benchmarks/measure", "benchmarks/sweep")
 _ONE_AT_A_TIME = threading.Lock()  # training sets the thread count of the whole process
 
 
@@ -35,16 +36,6 @@ class Task:
     alone: bool = False  # it takes timings, so it runs on this machine once all else has ended
 
 
-@functools.cache
-def installed() -> str:
-    return version("affectedge")
-
-
-def key(*causes: object) -> str:
-    """The same only for the same causes, in the same version."""
-    return sha256(json.dumps([installed(), *causes], sort_keys=True).encode())
-
-
 def failure(error: BaseException) -> Result:
     return Result(error=" ".join(f"{type(error).__name__}: {error}".split()))
 
@@ -60,10 +51,28 @@ def results(task: Task, *needed: bytes) -> Iterator[tuple[str, Result]]:
         yield name, found
 
 
+@functools.cache
+def code_digest() -> str:
+    """Hash the source that can change a result. Line ends and the installed path don't count."""
+    package = Path(__file__).parents[2]
+    paths = (path for folder in _DECIDING for path in (package / folder).rglob("*"))
+    texts = {
+        path.relative_to(package).as_posix(): path.read_text(encoding="utf-8")
+        for path in paths
+        if path.suffix in (".py", ".c", ".j2") and not path.name.startswith(".")
+    }
+    return sha256(json.dumps(texts, sort_keys=True).encode())
+
+
+def key(*causes: object) -> str:
+    """Name a result by its causes, and by the code that makes it."""
+    return sha256(json.dumps([code_digest(), *causes], sort_keys=True).encode())
+
+
 def perform(task: Task, sender: str, *needed: bytes) -> list[tuple[str, Result]]:
-    """What a worker does. `sender` is the version of affectedge that planned the task."""
-    if sender != installed():
-        raise RuntimeError(f"a worker has affectedge {installed()}, not {sender}; install the same")
+    """Do a task on a worker. `sender` is the digest of the code that planned it."""
+    if sender != code_digest():
+        raise RuntimeError("a worker has other affectedge code than the sweep; install the same")
     logging.getLogger("affectedge").setLevel(logging.ERROR)  # the sender has given the warnings
     with _ONE_AT_A_TIME:
         return list(results(task, *needed))

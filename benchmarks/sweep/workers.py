@@ -12,7 +12,7 @@ from typing import Any, Protocol
 
 from ...edge import InputError
 from ...edge.errors import require
-from .tasks import Result, Task, installed, perform
+from .tasks import Result, Task, code_digest, perform
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +65,7 @@ class Processes:
                 1, initializer=_end_with, initargs=[os.getpid()], env=one_thread
             )
         try:
-            self._latest[pool] = pool.submit(perform, task, installed(), *needed)
+            self._latest[pool] = pool.submit(perform, task, code_digest(), *needed)
         except loky.BrokenProcessPool:  # its process was killed while it had nothing to do
             del self._latest[pool]
             return self.submit(task, *needed)
@@ -103,7 +103,7 @@ class Cluster:
             # The logs travel with each task, since what is scattered dies with its worker.
             warnings.filterwarnings("ignore", "Sending large graph")
             executor = self._client.get_executor(pure=False)
-            pending: Pending = executor.submit(perform, task, installed(), *needed)
+            pending: Pending = executor.submit(perform, task, code_digest(), *needed)
         return pending
 
     def close(self) -> None:

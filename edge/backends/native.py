@@ -14,8 +14,8 @@ import numpy as np
 from ..arrays import Floats, Ints
 from ..bundle import NAME, Manifest
 from ..errors import CheckFailed, InputError
+from ..inputs import Inference
 from ..stream import Frame, as_numbers, as_time
-from . import Run, guarded
 
 
 def host() -> str:
@@ -106,7 +106,7 @@ def _open(content: bytes, prefix: str) -> _Library:
         raise InputError(f"the library can't be loaded ({error}); use the numpy backend") from error
 
 
-def load(model: bytes, manifest: Manifest) -> Run:
+def load(model: bytes, manifest: Manifest) -> Inference:
     library, outputs = _open(model, manifest.name), len(manifest.outputs)
     many = library.function("predict_many", None, _POINTER, ctypes.c_size_t, _POINTER)
 
@@ -116,8 +116,8 @@ def load(model: bytes, manifest: Manifest) -> Run:
         return scores
 
     # The library takes one float32 window itself, and hands anything else back to Python.
-    helpers = (np.zeros((1, outputs), np.float32).copy, guarded(run, manifest, fill=False))
-    predict: Run = library.builtin("predict", helpers)
+    helpers = (np.zeros((1, outputs), np.float32).copy, manifest.input.guard(run, fill=False))
+    predict: Inference = library.builtin("predict", helpers)
     return predict
 
 

@@ -4,13 +4,13 @@ import numpy as np
 
 from ..arrays import Floats
 from ..bundle import NETWORK, Manifest
+from ..inputs import Inference
 from ..network import Network
-from . import Run, guarded
 
 FILE = NETWORK
 
 
-def load(model: bytes, manifest: Manifest) -> Run:
+def load(model: bytes, manifest: Manifest) -> Inference:
     network = Network.from_bytes(model)
 
     def run(windows: Floats) -> Floats:
@@ -18,4 +18,4 @@ def load(model: bytes, manifest: Manifest) -> Run:
             # BLAS would wake threads that then spin on the game's other cores.
             return network(windows, np.float32, blas=False)
 
-    return guarded(run, manifest)
+    return manifest.input.guard(run)

@@ -4,7 +4,7 @@ from typing import Any
 
 from ..bundle import Manifest
 from ..errors import require
-from . import Run, guarded
+from ..inputs import Inference
 
 FILE = "model.onnx"
 
@@ -21,6 +21,6 @@ def session(model: bytes) -> Any:
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
-def load(model: bytes, manifest: Manifest) -> Run:
+def load(model: bytes, manifest: Manifest) -> Inference:
     run, outputs = session(model).run, ["scores"]
-    return guarded(lambda windows: run(outputs, {"windows": windows})[0], manifest)
+    return manifest.input.guard(lambda windows: run(outputs, {"windows": windows})[0])

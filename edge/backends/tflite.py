@@ -10,7 +10,7 @@ import numpy as np
 from ..arrays import Floats
 from ..bundle import Manifest
 from ..errors import require
-from . import Run, guarded
+from ..inputs import Inference
 
 FILE = "model.tflite"
 
@@ -27,7 +27,7 @@ def interpreter(model: bytes, **options: Any) -> Any:
     return loaded
 
 
-def load(model: bytes, manifest: Manifest) -> Run:
+def load(model: bytes, manifest: Manifest) -> Inference:
     loaded = interpreter(model)
     source, result = loaded.get_input_details()[0]["index"], loaded.get_output_details()[0]["index"]
     outputs = len(manifest.outputs)
@@ -42,4 +42,4 @@ def load(model: bytes, manifest: Manifest) -> Run:
                 scores[index] = loaded.get_tensor(result)
         return scores
 
-    return guarded(run, manifest)
+    return manifest.input.guard(run)

@@ -5,12 +5,12 @@ import wasmtime
 
 from ...edge import Manifest
 from ...edge.arrays import Floats
-from ...edge.backends import Run
+from ...edge.inputs import Inference
 
 _PAGE = 1 << 16
 
 
-def load(content: bytes, manifest: Manifest) -> Run:
+def load(content: bytes, manifest: Manifest) -> Inference:
     store = wasmtime.Store()
     exports = wasmtime.Instance(store, wasmtime.Module(store.engine, content), []).exports(store)
     memory, many = exports["memory"], exports[f"{manifest.name}_predict_many"]

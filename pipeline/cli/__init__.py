@@ -1,11 +1,14 @@
 """The command line's front door. It imports nothing heavy until a command is named."""
 
+import argparse
 import io
 import logging
 import os
+import re
 import signal
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 COMMANDS = {
     "demo": "build a model from a simulated play-test",
@@ -19,13 +22,6 @@ COMMANDS = {
     "sweep": "study sparsity against accuracy, on one machine or a cluster",
     "inspect": "show what is understood of a log or a bundle",
 }
-_HELP = """usage: affectedge COMMAND [--help] ...
-
-Turn play-test logs into a player-affect model that fits in a game's frame.
-
-{}
-
-Exit status: 0 done, 1 a budget or check failed, 2 bad input or usage."""
 
 
 def _fail(message: object, status: int) -> int:
@@ -33,18 +29,37 @@ def _fail(message: object, status: int) -> int:
     return status
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    name, *arguments = (sys.argv[1:] if argv is None else argv) or [""]
-    if name in ("-h", "--help"):
-        lines = (f"  {command:10}{about}" for command, about in COMMANDS.items())
-        print(_HELP.format("\n".join(lines)))
-        return 0
-    if name not in COMMANDS:
-        return _fail(f"name one of the commands {', '.join(COMMANDS)}; see `affectedge --help`", 2)
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise SystemExit(_fail(f"{message}; see `{self.prog} --help`", 2))
 
+
+def parse(words: Sequence[str]) -> argparse.Namespace:
+    """Only the named command's subparser is filled in, so that `--help` doesn't wait for NumPy."""
+    parser = _Parser(
+        "affectedge",
+        description="Turn play-test logs into a player-affect model that fits in a game's frame.",
+        epilog="Exit status: 0 done, 1 a budget or check failed, 2 bad input or usage.",
+    )
+    subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, about in COMMANDS.items():
+        subparsers.add_parser(name, help=about, description=about, allow_abbrev=False)
+    args = parser.parse_args(words[:1])
+    from . import arguments
+
+    getattr(arguments, args.command)(subparser := subparsers.choices[args.command])
+    # argparse would take a list that starts with a negative number for an option.
+    rest = [f" {word}" if re.fullmatch(r"-[\d.]+,.*", word) else word for word in words[1:]]
+    return subparser.parse_intermixed_args(rest, args)  # a LOG may follow an option
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        args = parse(sys.argv[1:] if argv is None else argv)
+    except SystemExit as stop:  # argparse has printed the help, or what was wrong
+        return int(stop.code or 0)
     from ...edge import CheckFailed, InputError
-    from . import commands
-    from .arguments import parse
+    from . import arguments, commands
 
     log = logging.getLogger("affectedge")
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -55,7 +70,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.propagate = False
     on_term = signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
     try:
-        getattr(commands, name)(*parse(name, COMMANDS[name], arguments))
+        getattr(commands, args.command)(args, arguments.options_of(args))
         sys.stdout.flush()
     except CheckFailed as error:
         return _fail(error, 1)

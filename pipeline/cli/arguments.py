@@ -1,22 +1,21 @@
-"""Each command's arguments, from the command line and from --config."""
+"""Each function here adds one command's arguments to its subparser, and has that command's name."""
 
-import argparse
-import re
-from collections.abc import Sequence
-from dataclasses import Field, fields
-from functools import partial
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable, Mapping
+from dataclasses import fields
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from ...benchmarks.measure import gate
 from ...benchmarks.measure.harness import FRAMES_PER_SECOND
 from ...benchmarks.measure.rows import PACED_FRAMES
-from ...edge import InputError, backends
+from ...edge import backends
 from ...edge.bundle import PRECISIONS
 from ...train.logs import datasets
-from .. import grid, job, measuring
+from .. import job, measuring, sweep_options
 from ..config import Config, flag, read_options
 
+_OPTIONS = {option.name: option for option in fields(Config)}
 _GROUPS = {
     "log": "reading logs",
     "video": "reading videos",
@@ -25,84 +24,15 @@ _GROUPS = {
     "prune": "pruning",
     "export": "exporting",
 }
-# command -> the steps whose options it takes, and its first argument
-_TAKES: dict[str, tuple[tuple[str, ...], str]] = {
-    "demo": ((), ""),
-    "annotate": ((), "VIDEO"),
-    "build": (("logs", "log", "video", "train", "states", "prune", "export"), ""),
-    "train": (("logs", "log", "video", "train", "states"), ""),
-    "prune": (("logs", "log", "prune"), "RUN|MODEL.onnx"),
-    "export": (("export",), "RUN"),
-    "predict": (("logs", "log", "video"), "BUNDLE"),
-    "bench": ((), "RUN|BUNDLE"),
-    "sweep": (("logs",), ""),
-    "inspect": (("logs", "log"), ""),
-}
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message}; see `{self.prog} --help`")
+def demo(parser: ArgumentParser) -> None:
+    parser.add_argument("--out", metavar="RUN", default="demo-run", help="[demo-run]")
+    _add_no_bench(parser)
 
 
-def _add_options(parser: argparse.ArgumentParser, steps: Sequence[str]) -> None:
-    if "logs" in steps:
-        about = f"log files, folders of them, or {', '.join(datasets.NAMES)}"
-        parser.add_argument("logs", nargs="*", metavar="LOG", help=about)
-    if steps:
-        parser.add_argument("--config", metavar="FILE", help="a TOML file of these options")
-    for step in filter(_GROUPS.__contains__, steps):
-        group = parser.add_argument_group(_GROUPS[step])
-        for option in (option for option in fields(Config) if option.metadata["step"] == step):
-            _add_option(group, option, option.default, several=option.default == ())
-
-
-def _add_option(group: Any, option: Field[Any], default: Any, several: bool) -> None:
-    """With `several`, values add up when the option is repeated. Else the last one counts."""
-    if isinstance(default, tuple):
-        default = ",".join(map(str, default))
-    about = option.metadata["about"] + ("" if default in (None, "") else f" [{default}]")
-    action, metavar = "append" if several else "store", option.metadata["metavar"]
-    group.add_argument(flag(option.name), action=action, metavar=metavar, help=about)
-
-
-def _add_named(group: Any, names: Sequence[str]) -> None:
-    for option in (option for option in fields(Config) if option.name in names):
-        _add_option(group, option, option.default, several=option.default == ())
-
-
-def _add_sweep_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--out", metavar="DIR", required=True, help="where to write, or resume")
-    about = f"{' or '.join(grid.PROTOCOL_NAMES)}: a paper's experiment, but for the options given"
-    parser.add_argument("--protocol", metavar="NAME", help=about)
-    parser.add_argument("--seeds", metavar="N", help=f"how many, from --seed on [{grid.SEEDS}]")
-    for name, about in (
-        ("bench", "also measure bytes, latency and memory"),
-        ("each", "take each LOG as a data set of its own"),
-    ):
-        parser.add_argument(flag(name), action="store_const", const=True, help=about)
-    about = "a Python file that calls register_score"
-    parser.add_argument("--scores", action="append", metavar="FILE", help=about)
-    parser.add_argument("--jobs", type=int, metavar="N", help="processes [one for each core]")
-    parser.add_argument("--scheduler", metavar="ADDRESS", help="run on a Dask cluster")
-    axes = parser.add_argument_group("the grid: give several with commas, or by repeating --hidden")
-    shared = parser.add_argument_group("for every model")
-    teaching = parser.add_argument_group(
-        "for --protocol privileged, where --window and --alpha take several, and a seed is a repeat"
-    )
-    for option in fields(Config):
-        if option.name in grid.AXES:
-            usual = grid.AXES[option.name]
-            _add_option(axes, option, usual[0] if option.name == "hidden" else usual, several=True)
-        elif option.name in grid.SHARED:
-            _add_option(shared, option, option.default, several=option.default == ())
-        elif option.name in grid.TEACHING:
-            _add_option(teaching, option, option.default, several=option.default == ())
-    about = "a network may train for, if it has not stopped improving [200]"
-    teaching.add_argument("--max-epochs", metavar="N", help=about)
-
-
-def _add_annotate_options(parser: argparse.ArgumentParser) -> None:
+def annotate(parser: ArgumentParser) -> None:
+    parser.add_argument("video", metavar="VIDEO")
     parser.add_argument("--out", metavar="PAGE", help="[VIDEO, ending in .html]")
     parser.add_argument("--log", help="the session's log [VIDEO, ending in .csv, if there is one]")
     for name in ("player", "session"):
@@ -112,7 +42,41 @@ def _add_annotate_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--link", action="store_true", help="link to the video, not embed it")
 
 
-def _add_bench_options(parser: argparse.ArgumentParser) -> None:
+def build(parser: ArgumentParser) -> None:
+    _add_steps(parser, "logs", "log", "video", "train", "states", "prune", "export")
+    parser.add_argument("--out", metavar="RUN", required=True, help="where to write")
+    _add_no_bench(parser)
+
+
+def train(parser: ArgumentParser) -> None:
+    _add_steps(parser, "logs", "log", "video", "train", "states")
+    parser.add_argument("--out", metavar="RUN", required=True, help="where to write")
+
+
+def prune(parser: ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN|MODEL.onnx")
+    _add_steps(parser, "logs", "log", "prune")
+    parser.add_argument("--out", metavar="RUN", help="write a new run, and leave this one")
+    own = parser.add_argument_group("for an ONNX file, whose LOG may be an .npz of x, y, groups")
+    _add_options(own, job.OWN_MODEL)
+
+
+def export(parser: ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN")
+    _add_steps(parser, "export")
+    parser.add_argument("--out", metavar="RUN", help="write a new run, and leave this one")
+    _add_no_bench(parser)
+
+
+def predict(parser: ArgumentParser) -> None:
+    parser.add_argument("bundle", metavar="BUNDLE")
+    _add_steps(parser, "logs", "log", "video")
+    _add_artifact(parser, "[the bundle's default]")
+
+
+def bench(parser: ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN|BUNDLE")
+    _add_artifact(parser, "measure only this one")
     about = f"host, {', '.join(measuring.EMULATED)} or ssh://user@host; may be repeated [host]"
     parser.add_argument("--target", action="append", help=about)
     parser.add_argument("--python", default="python3", help="on a board over ssh [python3]")
@@ -135,57 +99,83 @@ def _add_bench_options(parser: argparse.ArgumentParser) -> None:
         budgets.add_argument(flag(name), type=float, metavar="N", help=about)
 
 
-def _parser(name: str, description: str) -> argparse.ArgumentParser:
-    steps, first = _TAKES[name]
-    parser = _Parser(f"affectedge {name}", description=description, allow_abbrev=False)
-    if first:
-        parser.add_argument(first.partition("|")[0].lower(), metavar=first)
-    _add_options(parser, steps)
-    if name == "demo":
-        parser.add_argument("--out", metavar="RUN", default="demo-run", help="[demo-run]")
-    if name in ("build", "train"):
-        parser.add_argument("--out", metavar="RUN", required=True, help="where to write")
-    if name in ("prune", "export"):
-        parser.add_argument("--out", metavar="RUN", help="write a new run, and leave this one")
-    if name in ("demo", "build", "export"):
-        about = "leave latency and memory unmeasured"
-        parser.add_argument("--no-bench", dest="bench", action="store_false", help=about)
-    if name in ("predict", "bench"):
-        about = "measure only this one" if name == "bench" else "[the bundle's default]"
-        parser.add_argument("--backend", choices=backends.NAMES, help=about)
-        parser.add_argument("--precision", choices=PRECISIONS, help=about)
-    if name == "bench":
-        _add_bench_options(parser)
-    if name == "sweep":
-        _add_sweep_options(parser)
-    if name == "prune":
-        own = parser.add_argument_group(
-            "for an ONNX file, whose LOG may be an .npz of x, y, groups"
-        )
-        _add_named(own, job.OWN_MODEL)
-    if name == "inspect":
-        _add_named(parser, ("task", "observer"))
-    if name == "annotate":
-        _add_annotate_options(parser)
-    return parser
+def sweep(parser: ArgumentParser) -> None:
+    usual = sweep_options.SPARSITY
+    _add_steps(parser, "logs")
+    parser.add_argument("--out", metavar="DIR", required=True, help="where to write, or resume")
+    about = (
+        f"{' or '.join(sweep_options.PROTOCOLS)}: a paper's experiment, but for the options given"
+    )
+    parser.add_argument("--protocol", metavar="NAME", help=about)
+    about = f"how many, from --seed on [{usual.settings['seeds']}]"
+    parser.add_argument("--seeds", metavar="N", help=about)
+    for name, about in (
+        ("bench", "also measure bytes, latency and memory"),
+        ("each", "take each LOG as a data set of its own"),
+    ):
+        parser.add_argument(flag(name), action="store_const", const=True, help=about)
+    about = "a Python file that calls register_score"
+    parser.add_argument("--scores", action="append", metavar="FILE", help=about)
+    parser.add_argument("--jobs", type=int, metavar="N", help="processes [one for each core]")
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="run on a Dask cluster")
+    axes = parser.add_argument_group("the grid: give several with commas, or by repeating --hidden")
+    _add_options(axes, usual.axes, usual.axes | {"hidden": usual.axes["hidden"][0]})
+    _add_options(parser.add_argument_group("for every model"), [*sweep_options.SHARED, "window"])
+    teaching = parser.add_argument_group(
+        "for --protocol privileged, where --window and --alpha take several, and a seed is a repeat"
+    )
+    _add_options(teaching, [*sweep_options.TEACHING, "alpha"])
+    about = "a network may train for, if it has not stopped improving [200]"
+    teaching.add_argument("--max-epochs", metavar="N", help=about)
 
 
-def parse(
-    name: str, description: str, arguments: Sequence[str]
-) -> tuple[argparse.Namespace, dict[str, Any]]:
-    """The command's own arguments, and those options of a run that were given."""
-    steps, _ = _TAKES[name]
-    # argparse would take a list that starts with a negative number for an option.
-    arguments = [f" {word}" if re.fullmatch(r"-[\d.]+,.*", word) else word for word in arguments]
-    args = _parser(name, description).parse_intermixed_args(arguments)  # LOG may follow an option
+def inspect(parser: ArgumentParser) -> None:
+    _add_steps(parser, "logs", "log")
+    _add_options(parser, ("task", "observer"))
+
+
+def _add_no_bench(parser: ArgumentParser) -> None:
+    about = "leave latency and memory unmeasured"
+    parser.add_argument("--no-bench", dest="bench", action="store_false", help=about)
+
+
+def _add_artifact(parser: ArgumentParser, about: str) -> None:
+    parser.add_argument("--backend", choices=backends.NAMES, help=about)
+    parser.add_argument("--precision", choices=PRECISIONS, help=about)
+
+
+def _add_steps(parser: ArgumentParser, *steps: str) -> None:
+    """Add the options of Config that belong to these steps, and --config, which may set them."""
+    parser.set_defaults(steps=steps)
+    parser.add_argument("--config", metavar="FILE", help="a TOML file of these options")
+    for step in steps:
+        if step == "logs":
+            about = f"log files, folders of them, or {', '.join(datasets.NAMES)}"
+            parser.add_argument("logs", nargs="*", metavar="LOG", help=about)
+        else:
+            _add_options(parser.add_argument_group(_GROUPS[step]), Config().of_step(step))
+
+
+def _add_options(group: Any, names: Iterable[str], axes: Mapping[str, Any] | None = None) -> None:
+    """An option that takes a list, or is one of a sweep's `axes`, adds up when it is repeated."""
+    for name in names:
+        default, about = axes[name] if axes else _OPTIONS[name].default, _OPTIONS[name].metadata
+        shown = ",".join(map(str, default)) if isinstance(default, tuple) else default
+        text = about["about"] if shown in (None, "") else f"{about['about']} [{shown}]"
+        action = "append" if axes or default == () else "store"
+        group.add_argument(flag(name), action=action, metavar=about["metavar"], help=text)
+
+
+def options_of(args: Namespace) -> dict[str, Any]:
+    """Return the options that were given, by --config and then on the command line."""
     options: dict[str, Any] = {}
-    if steps and args.config:
+    is_sweep = args.command == "sweep"
+    if path := getattr(args, "config", None):
         # A run's own config.toml names its logs, which pruning a run doesn't take.
-        steps = ("prune",) if name == "prune" and Path(args.run).is_dir() else steps
-        read = grid.read_options if name == "sweep" else partial(read_options, steps=steps)
-        options = read(args.config)
-    for option in (*grid.NAMES, *grid.TEACHING) if name == "sweep" else vars(Config()):
-        if (value := getattr(args, option, None)) not in (None, []):
-            patterns = isinstance(value, list) and option not in ("logs", "hidden", "scores")
-            options[option] = ",".join(value) if patterns else value
-    return args, options
+        steps = ["prune"] if args.command == "prune" and Path(args.run).is_dir() else args.steps
+        options = sweep_options.read_options(path) if is_sweep else read_options(path, steps)
+    for name in {"protocol", *sweep_options.NAMES} if is_sweep else _OPTIONS:
+        if (value := getattr(args, name, None)) not in (None, []):
+            patterns = isinstance(value, list) and name not in ("logs", "hidden", "scores")
+            options[name] = ",".join(value) if patterns else value
+    return options

@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from ...benchmarks.measure import gate
-from ...benchmarks.report import tables
+from ...benchmarks.measure.tables import by_target
+from ...benchmarks.text import SIMULATED, as_text
 from ...edge import CheckFailed, InputError, Predictor
 from ...edge.bundle import MANIFEST
-from ...train.logs.datasets import SIMULATED
+from ...train.logs import datasets
 from .. import job, measuring, replay, sweeping
 from ..annotate import annotate as write_page
 from ..config import Config
@@ -23,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 def demo(args: argparse.Namespace, options: dict[str, Any]) -> None:
-    build(args, {"logs": SIMULATED, "events": "firing"})
+    build(args, {"logs": datasets.SIMULATED, "events": "firing"})
 
 
 def annotate(args: argparse.Namespace, options: dict[str, Any]) -> None:
@@ -50,7 +51,7 @@ def prune(args: argparse.Namespace, options: dict[str, Any]) -> None:
 def sweep(args: argparse.Namespace, options: dict[str, Any]) -> None:
     where = {"jobs": args.jobs, "scheduler": args.scheduler}
     found = sweeping.sweep(options.pop("logs", ()), args.out, **where, **options)
-    print(sweeping.summary(found, options.get("protocol"), args.out))
+    print(describe.sweep_summary(found, args.out))
     if failed := found.failed:
         raise CheckFailed(
             f"{len(failed)} model(s) failed, the first with {failed[0]['error']}; "
@@ -80,10 +81,8 @@ def bench(args: argparse.Namespace, options: dict[str, Any]) -> None:
     if args.json:
         print(json.dumps(asdict(found), indent=2))
     else:
-        parts = [
-            f"{title}\n{tables.as_text(table)}" for title, table in tables.by_target(found.rows)
-        ]
-        print(*[tables.SIMULATED] * found.simulated, *parts, sep="\n\n")
+        parts = [f"{title}\n{as_text(table)}" for title, table in by_target(found.rows)]
+        print(*[SIMULATED] * found.simulated, *parts, sep="\n\n")
     if args.junit:
         args.junit.write_bytes(gate.junit(found.checks, found.simulated))
     if args.markdown:

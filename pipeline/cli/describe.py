@@ -1,24 +1,35 @@
 """What the command line prints about a run, a bundle or a log."""
 
+from __future__ import annotations
+
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ...benchmarks.report import tables
+from ...benchmarks.measure.tables import speed_table
+from ...benchmarks.report import state_tables, tables
+from ...benchmarks.text import SIMULATED, as_text
 from ...edge import Bundle
 from ...edge.bundle import ABOUT
 from ...edge.errors import require
 from ..config import Config
 from ..run import Run
-from ..tasks import task
+
+if TYPE_CHECKING:
+    from ...benchmarks.sweep.running import Sweep
 
 
 def run_summary(run: Run, out: str | os.PathLike[str]) -> str:
     results = run.results
-    parts = [tables.SIMULATED] if results.simulated else []
-    parts += task(run.config).summary(run) + tables.teaching(results)
+    parts = [SIMULATED] if results.simulated else []
+    if results.study:
+        parts += state_tables.summary(results, results.study)
+    else:
+        parts.append(as_text(tables.accuracy(results, run.networks)))
+    parts += tables.teaching(results)
     if results.rows:
-        parts.append(tables.as_text(tables.speed(results.rows)))
-        if run.manifest.screen:
+        parts.append(as_text(speed_table(results.rows)))
+        if len(run.holdout) >= run.manifest.input.stored_windows:
             parts[-1] += "\nThe CCC here is of the sample of test windows that the run keeps."
     if not run.bundle:
         step = "export" if "pruned" in run.networks or run.config.pruner == "none" else "prune"
@@ -52,16 +63,16 @@ def bundle_summary(path: Path) -> str:
         for name, median in zip(framing.features, framing.medians, strict=True)
     ]
     runs = f"The native backend runs {bundle.manifest.native_precision} unless told otherwise."
-    reads = tables.as_text([["feature", "over a tick", "median"], *features])
+    reads = as_text([["feature", "over a tick", "median"], *features])
     if bundle.manifest.screen:
         runs = f"Its runtimes use {bundle.manifest.native_precision} unless told otherwise."
         reads = bundle.read(ABOUT).decode().strip()
     parts = [
-        *([tables.SIMULATED] if bundle.manifest.simulated else []),
+        *([SIMULATED] if bundle.manifest.simulated else []),
         f"Predicts {', '.join(map(repr, bundle.manifest.outputs))} from {framing.window_ticks} "
         f"tick(s) of {framing.tick_seconds:g} s. Every file matches its hash.\n{runs}",
         reads,
-        tables.as_text([["file", "bytes"], *files]),
+        as_text([["file", "bytes"], *files]),
     ]
     return "\n\n".join(parts)
 
@@ -71,3 +82,12 @@ def log_summary(config: Config) -> str:
     from .inspecting import summary
 
     return summary(config)
+
+
+def sweep_summary(found: Sweep, out: str) -> str:
+    from ...benchmarks.sweep.privileged import report as privileged
+    from ...benchmarks.sweep.sparsity import report as sparsity
+
+    parts = [SIMULATED] if found.simulated else []
+    parts += privileged.summary(found) if "differences" in found.tables else sparsity.summary(found)
+    return "\n\n".join([*parts, f"The report is {Path(out) / 'report.html'}."])

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ...benchmarks.report.tables import as_text
+from ...benchmarks.text import as_text
 from ...edge import InputError
 from ...edge.arrays import Floats
 from ...train.data import leaks, windows

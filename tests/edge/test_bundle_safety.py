@@ -18,8 +18,8 @@ import pytest
 
 from affectedge.edge import Bundle, InputError, Predictor, backends
 from affectedge.edge.arrays import pack, unpack
-from affectedge.edge.bundle import sha256
 from affectedge.edge.samples import Samples
+from affectedge.edge.storage import sha256
 from affectedge.pipeline import Config, build
 from helpers import ROOT, assert_refused, needs, read_rows, save, snapshot, write_rows
 

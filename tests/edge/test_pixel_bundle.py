@@ -9,6 +9,7 @@ from pixel_helpers import pixel_network
 
 from affectedge.edge import Bundle, Framing, InputError, Manifest, Predictor, backends
 from affectedge.edge.backends import Answers
+from affectedge.edge.inputs import Screens
 from affectedge.edge.screen import scale
 from affectedge.export.bundle import make_bundle
 from affectedge.export.verify import verify
@@ -43,7 +44,7 @@ def test_it_has_no_c_and_says_so(model, folder):
     assert len(np.unique(Answers.of(bundle).outputs)) == 6
 
 
-@pytest.mark.parametrize("backend", backends.FOR_PIXELS)
+@pytest.mark.parametrize("backend", Screens.backends)
 def test_push_takes_screens_of_any_size(model, folder, backend):
     rng, predictor = np.random.default_rng(0), Predictor.load(folder, backend)
     screens = [

@@ -9,13 +9,12 @@ from affectedge.export.bundle import make_bundle
 from affectedge.export.c.libraries import host_targets
 from affectedge.export.quantise import quantise
 from affectedge.export.verify import verify
-from affectedge.train.traces import recipes
-from helpers import bundle_of, in_whole_numbers, random_network
+from helpers import bundle_of, in_whole_numbers, random_network, trained
 
 
 @pytest.fixture(scope="module")
 def wide(data):
-    return recipes.train(data, "default", [256], seed=0)
+    return trained(data, "default", [256], seed=0)
 
 
 def bundled(network, data, validation):
@@ -66,7 +65,7 @@ def test_int8_is_the_native_default_where_it_is_accurate_and_faster(wide, data):
 
 
 def test_int8_is_not_the_default_where_it_gains_nothing(data):
-    small = recipes.train(data, "default", [2], seed=0)
+    small = trained(data, "default", [2], seed=0)
     assert bundled(small, data, data.validation).manifest.native_precision == "float32"
 
 

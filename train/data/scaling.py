@@ -8,10 +8,10 @@ from ...edge import InputError, Network
 from ...edge.arrays import Floats
 from ...edge.network import Scale, Select
 from ..logs.columns import key
-from .windows import Data
+from .dataset import TraceData
 
 
-def front(data: Data, min_variance: float = 0.0) -> Network:
+def front(data: TraceData, min_variance: float = 0.0) -> Network:
     """Scale to 0..1 each feature whose variance is then above `min_variance`.
 
     Features are read in order of name, so the order of a log's columns doesn't change the model.

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import hashlib
 import logging
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,56 +17,16 @@ from ...edge.samples import Samples
 from ..defaults import LABEL_DELAY_SECONDS, WINDOW_SECONDS
 from ..logs import columns, limits
 from ..logs.sessions import Log, Session, listed
-from ..simulation.arena import any_simulated
+from .dataset import TraceData
 from .leaks import unusable
+from .splits import MIN_PLAYERS, split_players
 
 log = logging.getLogger(__name__)
 
-MIN_PLAYERS = 5
 _THREADS = min(4, os.cpu_count() or 1)
 
 Chosen = list[int] | slice
 _ALL = slice(None)
-
-
-@dataclass(frozen=True)
-class Data:
-    framing: Framing
-    output: str
-    train: Samples
-    validation: Samples
-    test: Samples
-    left_out: dict[str, str]
-    scaled_by_session: bool
-
-    @property
-    def parts(self) -> dict[str, Samples]:
-        return {"train": self.train, "validation": self.validation, "test": self.test}
-
-    @property
-    def simulated(self) -> bool:
-        return any(any_simulated(part.names) for part in self.parts.values())
-
-    def fingerprint(self) -> str:
-        shaping = replace(self.framing, lows=(), highs=())  # the ranges change no window
-        return fingerprint(shaping, self.parts.values())
-
-
-def fingerprint(settings: object, parts: Iterable[Samples]) -> str:
-    digest = hashlib.sha256(repr(settings).encode())
-    for part in parts:
-        for array in (part.windows.ticks, part.windows.ends, part.labels, part.players):
-            held = isinstance(array, np.ndarray)  # footage is on a disk, and stands for itself
-            digest.update(np.ascontiguousarray(array).data if held else array.tobytes())
-    return digest.hexdigest()
-
-
-def split_players(players: Sequence[str], seed: int) -> list[set[str]]:
-    """60% to train on, 20% to choose with, and 20% to test on."""
-    order = sorted(set(players))
-    shuffled = [order[index] for index in np.random.default_rng(seed).permutation(len(order))]
-    fifth = round(len(order) / 5)
-    return [set(shuffled[2 * fifth :]), set(shuffled[fifth : 2 * fifth]), set(shuffled[:fifth])]
 
 
 def row_interval(sessions: Sequence[Session]) -> float:
@@ -86,12 +45,15 @@ def prepare(
     events: Sequence[str] = (),
     window: float = WINDOW_SECONDS,
     label_delay: float = LABEL_DELAY_SECONDS,
-) -> Data:
+) -> TraceData:
     """Split by player, then frame. `window` and `label_delay` are in seconds."""
-    sessions = labelled(source)
-    groups = split_players([session.player for session in sessions], seed)
-    parts = [[session for session in sessions if session.player in group] for group in groups]
-    return framed(source, parts, events, window, label_delay)
+    source = replace(source, sessions=tuple(labelled(source)))
+    groups = split_players([session.player for session in source.sessions], seed)
+    return framed(source, sessions_of(source, groups), events, window, label_delay)
+
+
+def sessions_of(source: Log, groups: Sequence[set[str]]) -> list[list[Session]]:
+    return [[session for session in source.sessions if session.player in group] for group in groups]
 
 
 def framed(
@@ -100,7 +62,7 @@ def framed(
     events: Sequence[str] = (),
     window: float = WINDOW_SECONDS,
     label_delay: float = LABEL_DELAY_SECONDS,
-) -> Data:
+) -> TraceData:
     """`parts` has the labelled sessions to train, to validate and to test on."""
     left_out = unusable(source, parts[0])
     kept = [index for index, name in enumerate(source.features) if name not in left_out]
@@ -116,16 +78,8 @@ def framed(
     ticks = sum(_most_ticks(session, framing) for part in parts for session in part)
     limits.check_size(ticks, "ticks", len(kept), "use fewer sessions")
     train, validation, test = (_samples(part, framing, delay, chosen) for part in parts)
-    output = columns.output_name(source.roles["label"])
-    return Data(
-        framing,
-        output,
-        train,
-        validation,
-        test,
-        source.left_out | left_out,
-        source.scaled_by_session,
-    )
+    outputs, left_out = (columns.output_name(source.roles["label"]),), source.left_out | left_out
+    return TraceData(framing, outputs, train, validation, test, left_out, source.scaled_by_session)
 
 
 def labelled(source: Log) -> list[Session]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import zipfile
 from collections.abc import Sequence
@@ -9,12 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from ...edge import Framing, InputError
+from ...edge import Framing, InputError, Network
 from ...edge.arrays import Floats
 from ...edge.framing import Windows
 from ...edge.samples import Samples
-from ..data.windows import Data, split_players
+from ..data.dataset import TraceData
+from ..data.splits import split_players
 from ..logs.limits import MAX_INPUTS
+
+log = logging.getLogger(__name__)
 
 MIN_GROUPS = 3
 
@@ -53,9 +57,23 @@ def inputs(given: Any) -> Floats:
     return x
 
 
+def labels(given: Any, network: Network, x: Floats) -> Floats:
+    """Return [n, outputs]. If none are given, the network's own predictions stand in for them."""
+    if given is None:
+        log.info("there are no labels, so each CCC is with the model's own predictions")
+        batches = np.array_split(x, 1 + x.size // 2**20)
+        return np.concatenate([network(rows, np.float32) for rows in batches])
+    if (y := numbers(given, "the labels")).size != len(x) * network.outputs:
+        raise InputError(
+            f"the labels have the shape {y.shape}, for {len(x):,} rows and {network.outputs} "
+            "output(s); give one for each"
+        )
+    return y.reshape(len(x), -1)
+
+
 def as_data(
     x: Floats, y: Floats, groups: Any, features: Sequence[str], tick_seconds: float, seed: int
-) -> Data:
+) -> TraceData:
     """`x` is as `inputs` gives it, and `y` is [n, outputs]."""
     ids = np.array(groups.tolist() if hasattr(groups, "tolist") else groups).astype(str)
     if ids.size != len(x) or not ids.ndim:
@@ -83,4 +101,7 @@ def as_data(
     medians = tuple(np.median(train.windows.ticks, axis=0).tolist())
     lows, highs = (tuple(ends.tolist()) for ends in (x.min(axis=(0, 1)), x.max(axis=(0, 1))))
     framing = Framing(tuple(features), medians, (), tick_seconds, x.shape[1], (), lows, highs)
-    return Data(framing, "output", train, validation, test, {}, False)
+    outputs = (
+        tuple(f"output{index}" for index in range(y.shape[1])) if y.shape[1] > 1 else ("output",)
+    )
+    return TraceData(framing, outputs, train, validation, test, {}, False)

@@ -15,7 +15,9 @@ from .table import Columns
 
 MAX_WORDS = 256
 
-Words = dict[str, tuple[list[str], Ints]]  # column -> its distinct texts, and each row's index
+TextColumns = dict[
+    str, tuple[list[str], Ints]
+]  # column -> its distinct texts, and each row's index
 
 
 def needed(layout: Layout, features: Sequence[str] | None) -> list[str]:
@@ -35,7 +37,7 @@ def _names(column: str, texts: Sequence[str]) -> list[str | None]:
     return [f"{columns.key(column)}={columns.key(text)}" if text else None for text in texts]
 
 
-def vocabulary(files: Sequence[Words]) -> list[str]:
+def vocabulary(files: Sequence[TextColumns]) -> list[str]:
     """A feature for each word of each column, in any file."""
     found: dict[str, set[str]] = {}
     for words in files:
@@ -51,7 +53,7 @@ def vocabulary(files: Sequence[Words]) -> list[str]:
 
 
 def counted(
-    layout: Layout, read: Columns, words: Words, features: Sequence[str]
+    layout: Layout, read: Columns, words: TextColumns, features: Sequence[str]
 ) -> tuple[Layout, Columns]:
     """With the features of these columns, which are 1 on their word's rows."""
     names, blocks = list(layout.candidates), [read.features]

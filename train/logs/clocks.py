@@ -13,13 +13,13 @@ from ...edge.arrays import Floats, Ints
 from ...edge.errors import InputError
 from .columns import TIME_UNITS
 
-Rows = Ints | slice
+RowSelection = Ints | slice
 
 _STRETCH = 11  # more rows than this in order are no accident of shuffling
 _COPIES = 3  # more equal rows than this at one time are a paused game
 
 
-def past_midnight(times: Floats, sessions: Sequence[Rows]) -> Floats:
+def past_midnight(times: Floats, sessions: Sequence[RowSelection]) -> Floats:
     """A time of day goes back to zero at midnight."""
     if np.nanmax(times) < TIME_UNITS["days"]:
         times = times.copy()
@@ -43,9 +43,9 @@ def unit_of(times: Floats, regular: bool, column: str) -> str:
     return "s"
 
 
-def in_order(times: Floats, values: Sequence[Floats], whose: str) -> Rows:
+def in_order(times: Floats, values: Sequence[Floats], whose: str) -> RowSelection:
     """The rows to keep: sorted by time, and with each repeated row once."""
-    keep: Rows = slice(None)
+    keep: RowSelection = slice(None)
     steps = np.diff(times)
     if (steps < 0).any():
         # Equal rows in a row may be frames that a coarse clock can't tell apart.
@@ -73,7 +73,7 @@ def in_order(times: Floats, values: Sequence[Floats], whose: str) -> Rows:
     return keep
 
 
-def _records(times: Floats, values: Sequence[Floats], rows: Rows) -> NDArray[Any]:
+def _records(times: Floats, values: Sequence[Floats], rows: RowSelection) -> NDArray[Any]:
     """Each row's bytes, which compare equal where NaN would not."""
     content = np.column_stack([times[rows], *(columns[rows] for columns in values)])
     return np.ascontiguousarray(content).view(f"V{content[0].nbytes}").ravel()

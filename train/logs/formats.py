@@ -56,7 +56,7 @@ def reading(name: object) -> Iterator[None]:
         ) from error
 
 
-class Source:
+class FileTable:
     """One table of a file."""
 
     def __init__(self, name: str, names: list[str], rows: int) -> None:
@@ -69,7 +69,7 @@ class Source:
         raise NotImplementedError
 
 
-class _Loaded(Source):
+class _Loaded(FileTable):
     def __init__(self, name: str, table: pa.Table) -> None:
         super().__init__(name, table.column_names, len(table))
         self._table = table
@@ -85,7 +85,7 @@ def _flat(table: pa.Table) -> pa.Table:
     return table
 
 
-class _Parquet(Source):
+class _Parquet(FileTable):
     def __init__(self, path: Path) -> None:
         import pyarrow.parquet
 
@@ -135,7 +135,7 @@ class _Lines:
         )
 
 
-class _Csv(Source):
+class _Csv(FileTable):
     def __init__(self, path: Path, opener: Opener) -> None:
         self._lines = _Lines(path)
         with io.TextIOWrapper(self._lines.stream(), "utf-8-sig", "replace", "") as text:
@@ -210,7 +210,7 @@ class _Csv(Source):
             ) from None
 
 
-class _JsonLines(Source):
+class _JsonLines(FileTable):
     """Every value is read as text, as in a CSV file, so a key may change its type or be NaN."""
 
     def __init__(self, path: Path, connection: duckdb.DuckDBPyConnection) -> None:
@@ -267,9 +267,9 @@ def _check_columns(path: Path, count: int) -> None:
         )
 
 
-def _sheets(path: Path, opener: Opener) -> list[Source]:
+def _sheets(path: Path, opener: Opener) -> list[FileTable]:
     """Every sheet that has a column of ours. If none has, the first, to complain about."""
-    found: list[Source] = []
+    found: list[FileTable] = []
     for sheet, rows in read_sheets(path).items():
         if len(rows) > 1:
             top = [[cell_text(cell) or "" for cell in row] for row in rows[:_TITLE_ROWS]]
@@ -294,7 +294,7 @@ class Opener:
         self._connection, self._expected = connection, set(map(key, expected))
         self.separators: dict[str, str] = {}  # by header line: a folder's files share theirs
 
-    def open(self, path: Path) -> list[Source]:
+    def open(self, path: Path) -> list[FileTable]:
         name = path.name.lower().removesuffix(".gz")
         with reading(path):
             if name.endswith(WORKBOOKS):

@@ -26,7 +26,7 @@ _ONE_CLOCK = "write both in the same clock and unit"
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class SessionPart:
     """One file's rows of one session."""
 
     file: str
@@ -49,7 +49,7 @@ class Part:
     def span(self) -> tuple[float, float]:
         return float(self.times.min()), float(self.times.max())
 
-    def take(self, rows: clocks.Rows) -> Part:
+    def take(self, rows: clocks.RowSelection) -> SessionPart:
         return replace(self, times=self.times[rows], rows=self.rows[rows], labels=self.labels[rows])
 
     def __str__(self) -> str:
@@ -61,7 +61,7 @@ class _Group:
     """The parts of one session. The first says where it came from."""
 
     name: str
-    parts: list[Part] = field(default_factory=list)
+    parts: list[SessionPart] = field(default_factory=list)
 
     @property
     def span(self) -> tuple[float, float]:
@@ -69,30 +69,32 @@ class _Group:
         return min(start for start, _ in spans), max(end for _, end in spans)
 
 
-def _gap(a: Part | _Group, b: Part | _Group) -> float:
+def _gap(a: SessionPart | _Group, b: SessionPart | _Group) -> float:
     """The seconds between them: zero if they touch, and less if they overlap."""
     return max(a.span[0], b.span[0]) - min(a.span[1], b.span[1])
 
 
-def _overlap(a: Part | _Group, b: Part | _Group) -> bool:
+def _overlap(a: SessionPart | _Group, b: SessionPart | _Group) -> bool:
     return a.span[0] < b.span[1] and b.span[0] < a.span[1]
 
 
-def _length(part: Part | _Group) -> float:
+def _length(part: SessionPart | _Group) -> float:
     return part.span[1] - part.span[0]
 
 
-def _by(pairs: Iterable[tuple[Key, Part]]) -> dict[Key, list[Part]]:
+def _by(pairs: Iterable[tuple[Key, SessionPart]]) -> dict[Key, list[SessionPart]]:
     grouped = defaultdict(list)
     for name, part in pairs:
         grouped[name].append(part)
     return grouped
 
 
-def join(parts: Sequence[Part], features: int, states: Sequence[str] | None) -> list[Session]:
+def join(
+    parts: Sequence[SessionPart], features: int, states: Sequence[str] | None
+) -> list[Session]:
     """The sessions, by player and then by name. With `states`, labels are observations."""
     by_player = _by((part.player, part) for part in parts)
-    strays: list[Part] = []
+    strays: list[SessionPart] = []
     groups = [group for player in sorted(by_player) for group in _groups(by_player[player], strays)]
     _check_streams(groups)
     _check_labels(groups, strays)
@@ -101,7 +103,7 @@ def join(parts: Sequence[Part], features: int, states: Sequence[str] | None) -> 
     return [_session(group, features, states) for group in groups]
 
 
-def _groups(parts: Sequence[Part], strays: list[Part]) -> list[_Group]:
+def _groups(parts: Sequence[SessionPart], strays: list[SessionPart]) -> list[_Group]:
     """One player's sessions. The stream that is cut into the most parts says what they are."""
     sizes = Counter(part.kind for part in parts)
     named: dict[str, _Group] = {}
@@ -128,7 +130,7 @@ def _groups(parts: Sequence[Part], strays: list[Part]) -> list[_Group]:
     return sorted(groups, key=lambda group: group.name)
 
 
-def _homes(part: Part, groups: Sequence[_Group]) -> list[_Group]:
+def _homes(part: SessionPart, groups: Sequence[_Group]) -> list[_Group]:
     """The sessions that a part belongs to, where no session's name says so."""
     found = [
         group
@@ -155,13 +157,13 @@ def _homes(part: Part, groups: Sequence[_Group]) -> list[_Group]:
     return found
 
 
-def _words(part: Part) -> Counter[str]:
+def _words(part: SessionPart) -> Counter[str]:
     return Counter(re.findall(r"[^\W_]+", f"{part.file} {part.session}".casefold()))
 
 
 def _check_streams(groups: Sequence[_Group]) -> None:
     """Files with different columns must run side by side, or they are not streams."""
-    alone: dict[tuple[int, ...], Part] = {}
+    alone: dict[tuple[int, ...], SessionPart] = {}
     met = set()
     for group in groups:
         streams = [part for part in group.parts if part.stream]
@@ -183,7 +185,7 @@ def _check_streams(groups: Sequence[_Group]) -> None:
         )
 
 
-def _check_labels(groups: Sequence[_Group], strays: Sequence[Part]) -> None:
+def _check_labels(groups: Sequence[_Group], strays: Sequence[SessionPart]) -> None:
     """Labels in another clock or unit than their logs would be learnt from without a word."""
     pairs = [(part, group) for group in groups for part in group.parts if not part.stream]
     if strays and not pairs:
@@ -204,7 +206,7 @@ def _check_labels(groups: Sequence[_Group], strays: Sequence[Part]) -> None:
         )
 
 
-def _in_order(parts: Sequence[Part]) -> Part:
+def _in_order(parts: Sequence[SessionPart]) -> SessionPart:
     """Parts of one kind, as one."""
     whole = parts[0]
     for a, b in combinations(parts, 2):
@@ -233,7 +235,7 @@ def _in_order(parts: Sequence[Part]) -> Part:
     return whole.take(clocks.in_order(whole.times, [whole.rows, whole.labels], whose))
 
 
-def _overlaid(parts: Sequence[Part]) -> tuple[Floats, Floats]:
+def _overlaid(parts: Sequence[SessionPart]) -> tuple[Floats, Floats]:
     """The times and the labels of parts that run side by side."""
     if len(parts) == 1:
         return parts[0].times, parts[0].labels

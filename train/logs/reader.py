@@ -16,7 +16,7 @@ from ...edge.errors import InputError
 from . import actions, again, cells, clocks, columns, limits
 from .columns import TIME_UNITS, LogOptions
 from .formats import NoRows, Opener
-from .joining import Part, join
+from .joining import SessionPart, join
 from .roles import Layout, layouts, missing
 from .sessions import Log, Observations, Session, SeveralGames
 from .table import Columns, Table, Wanted, connect
@@ -34,7 +34,7 @@ class _File:
     layout: Layout
     read: Columns
     labels: list[str | None]
-    words: actions.Words  # of the columns that name events
+    words: actions.TextColumns  # of the columns that name events
 
     @property
     def name(self) -> str:
@@ -265,7 +265,7 @@ def _check_given(
             raise missing(first, name, "the files need each of the model's features")
 
 
-def _sessions_of(file: _File) -> Iterator[tuple[str, str, clocks.Rows]]:
+def _sessions_of(file: _File) -> Iterator[tuple[str, str, clocks.RowSelection]]:
     (players, player_of), (sessions, session_of) = file.ids("player"), file.ids("session")
     rows = np.arange(len(player_of))
     if validity := file.layout.roles.get("validity"):
@@ -316,7 +316,7 @@ def _parts(
     stream: tuple[int, ...],
     options: LogOptions,
     states: dict[str, int] | None,
-) -> Iterator[Part]:
+) -> Iterator[SessionPart]:
     labelled = tuple(index for index, column in enumerate(file.labels) if column)
     sessions = list(_sessions_of(file))
     if sessions and not (stream or labelled):
@@ -329,7 +329,7 @@ def _parts(
     for player, session, rows in sessions:
         own = labels[rows]
         clock = times[rows] if times is not None else np.arange(len(own)) / (options.rate or 1)
-        yield Part(
+        yield SessionPart(
             file.name,
             player,
             session,
@@ -344,7 +344,7 @@ def _parts(
 
 
 def _seconds(
-    file: _File, sessions: Sequence[clocks.Rows], options: LogOptions, regular: bool
+    file: _File, sessions: Sequence[clocks.RowSelection], options: LogOptions, regular: bool
 ) -> Floats | None:
     if not (column := file.layout.roles.get("time")):
         return None

@@ -19,7 +19,7 @@ from ...edge.arrays import Bools, Floats, Ints
 from ...edge.errors import InputError
 from . import cells
 from .columns import key, tidy, without_event_mark
-from .formats import NoRows, Source, reading
+from .formats import FileTable, NoRows, reading
 
 
 def connect() -> duckdb.DuckDBPyConnection:
@@ -53,7 +53,7 @@ class Columns:
 
 
 class Table:
-    def __init__(self, path: Path, source: Source) -> None:
+    def __init__(self, path: Path, source: FileTable) -> None:
         self.path, self.name, self.rows, self._source = path, source.name, source.rows, source
         bare = [without_event_mark(name) for name in source.names]
         # AGAIN has two columns whose names differ only in the spaces around them.

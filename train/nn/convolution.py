@@ -23,7 +23,7 @@ _PAPERS_FILTERS = ((32, 5, 2), (64, 5, 2), (128, 3, 1))  # how many, their side,
 Watch = Callable[[Tensor, Tensor], None]  # a layer's input, and its pre-activation
 
 
-def papers_network(
+def untrained_network(
     frames: int, hidden: Sequence[int], outputs: int, rng: np.random.Generator
 ) -> Network:
     """The student of Makantasis and others, untrained."""
@@ -49,7 +49,7 @@ def levels(network: Network, windows: Windows) -> tuple[Floats, Floats]:
     return np.tile(centre, first.kernel**2), np.tile(spread, first.kernel**2)
 
 
-def shaken(windows: Floats, rng: np.random.Generator) -> Floats:
+def random_shift(windows: Floats, rng: np.random.Generator) -> Floats:
     """Each window moved by a few pixels, so that it can't be known by where things happen to be."""
     for window, shift in zip(
         windows, rng.integers(-_SHIFT, _SHIFT + 1, (len(windows), 2)), strict=True

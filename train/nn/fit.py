@@ -56,7 +56,7 @@ def absorb(layer: Dense, centre: Floats, spread: Floats) -> Dense:
     return replace(layer, weight=weight, bias=layer.bias - weight @ centre)
 
 
-def rebalanced(layer: Dense, following: Dense, spread: Floats) -> tuple[Dense, Dense]:
+def equalise_layers(layer: Dense, following: Dense, spread: Floats) -> tuple[Dense, Dense]:
     """The same function with each ReLU unit's `spread` made 1, so that one step size suits all."""
     spread = np.where(spread > 1e-12, spread, 1)
     taps = np.resize(spread, following.weight.shape[1])

@@ -13,12 +13,12 @@ from ...edge.arrays import Floats
 from ...edge.framing import Windows
 from ...edge.network import Dense
 from ...edge.samples import Samples
-from ...edge.screen import Clips
-from ..data.windows import Data
-from ..nn.convolution import BATCH, ConvStack, levels, papers_network, shaken
+from ..data.dataset import TraceData
+from ..nn.convolution import BATCH, ConvStack, levels, random_shift, untrained_network
 from ..nn.fit import ramp
 from ..traces import baselines
 from ..traces.ensemble import standardised
+from ..traces.scoring import Predict
 
 _EPOCHS = 4
 _STEPS = (40, 4000)  # the least, and the most
@@ -27,17 +27,16 @@ _DECAY = 1.0
 _CELL = 10  # pixels a side, of the baseline's squares
 
 
-def train(data: Data, hidden: Sequence[int], rng: np.random.Generator) -> Network:
+def train(data: TraceData, hidden: Sequence[int], rng: np.random.Generator) -> Network:
     """The paper's network, on a short schedule: left longer, it learns to tell sessions apart."""
     clips, labels = data.train.windows, standardised(data.train).labels
-    assert isinstance(clips, Clips)
     y = torch.from_numpy((labels - labels.mean()) / max(labels.std(), 1e-6))
-    network = papers_network(clips.frames, hidden, 1, rng)
+    network = untrained_network(data.screen[0], hidden, 1, rng)
     stack = ConvStack(network, _PEAK, _DECAY, levels(network, clips))
     steps = int(np.clip(_EPOCHS * len(clips) / BATCH, *_STEPS))
     for step in range(steps):
         batch = rng.integers(len(clips), size=BATCH)
-        loss = torch.nn.functional.mse_loss(stack(shaken(clips[batch], rng))[:, 0], y[batch])
+        loss = torch.nn.functional.mse_loss(stack(random_shift(clips[batch], rng))[:, 0], y[batch])
         stack.descend(loss, _PEAK * ramp(step, steps))
 
     some, (*layers, last) = data.train.at_most(512), stack.layers()
@@ -46,7 +45,7 @@ def train(data: Data, hidden: Sequence[int], rng: np.random.Generator) -> Networ
     return network.with_dense([*layers, Dense(last.weight * gain, match(last.bias), "unit")])
 
 
-def ridge(data: Data) -> baselines.Baseline:
+def ridge(data: TraceData) -> Predict:
     """Ridge regression on the mean colour of each square of the screen, over the window."""
 
     def squares(windows: Floats) -> Floats:

@@ -1,3 +1,1 @@
-"""Learning from what only the lab has: privileged columns, and models that read the screen."""
-
-PIXEL_UNITS = 96  # in the paper's dense layer after the convolutions
+"""This package trains with privileged information: columns that a lab has and a game lacks."""

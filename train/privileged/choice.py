@@ -10,10 +10,10 @@ ALPHAS = (0.0, 0.5, 1.0)
 _ERRORS = 1.0  # standard errors
 _GROUPS = 32  # more players than this are left out several at a time
 
-Accuracy = Callable[[Floats, Ints], float]  # some rows' predictions, and which rows those are
+RowScorer = Callable[[Floats, Ints], float]  # some rows' predictions, and which rows those are
 
 
-def best_alpha(predicted: Mapping[float, Floats], accuracy: Accuracy, players: Ints) -> float:
+def best_alpha(predicted: Mapping[float, Floats], accuracy: RowScorer, players: Ints) -> float:
     """The alpha that leads 0 by the most, once its standard error over players is taken off.
 
     One player gives no standard error, and so no evidence.

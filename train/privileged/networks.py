@@ -14,18 +14,14 @@ from torch.nn import functional
 from ...edge import Network
 from ...edge.arrays import Floats, Ints
 from ...edge.network import Dense
-from ...edge.screen import Clips
+from ..data.dataset import TraceData
 from ..data.scaling import front
-from ..data.windows import Data
-from ..nn.convolution import BATCH, ConvStack, levels, papers_network
+from ..nn.convolution import BATCH
 from ..nn.fit import AdamW, Stack, he_layers, with_output
-from . import PIXEL_UNITS
-from .lab import Views
+from .data import PairedSplit
 from .protocol import MAX_EPOCHS, PATIENCE
 
 RATE = 1e-3
-DROPOUT = 0.1
-COLUMN_UNITS = 128
 TRAIN, VALIDATION, TEST = range(3)
 
 # The part and which of its windows, then their penultimate layer and their outputs.
@@ -33,7 +29,7 @@ Loss = Callable[[int, Ints, Tensor, Tensor], Tensor]
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class Branch:
     """One kind of information about the training, validation and test windows."""
 
     parts: Sequence[Callable[[Ints], Floats]]  # which windows -> what the stream reads
@@ -42,7 +38,10 @@ class View:
     dropout: float = 0.0
 
 
-def summary_view(data: Data, units: int = COLUMN_UNITS) -> View:
+MakeBranch = Callable[[TraceData, Sequence[int]], Branch]  # takes the hidden widths
+
+
+def summary_branch(data: TraceData, hidden: Sequence[int] = (128,)) -> Branch:
     """Each column's mean and mean gradient over the window, into one hidden layer."""
     inputs = front(data)
 
@@ -51,48 +50,38 @@ def summary_view(data: Data, units: int = COLUMN_UNITS) -> View:
         return np.hstack([x.mean(axis=1), x[:, -1] - x[:, 0]])
 
     parts = [samples.through(summary) for samples in data.parts.values()]
-    widths = [parts[0].shape[1], units]
-    return View([x.__getitem__ for x in parts], lambda rng: Stack(he_layers(widths, rng), 0))
+    widths = [parts[0].shape[1], *hidden]
+    return Branch([x.__getitem__ for x in parts], lambda rng: Stack(he_layers(widths, rng), 0))
 
 
-def window_view(data: Data, hidden: Sequence[int]) -> View:
-    """The window as a game gives it: pixels, or columns."""
-    windows = [part.windows for part in data.parts.values()]
-    if not isinstance(clips := data.train.windows, Clips):
-        inputs = front(data)
-        parts = [lambda which, w=w: inputs(w[which], np.float32) for w in windows]
-        return View(parts, lambda rng: Stack(he_layers([inputs.outputs, *hidden], rng), 0), inputs)
-
-    def stream(rng: np.random.Generator) -> Stack:
-        network = papers_network(clips.frames, hidden, 2, rng)
-        body = network.with_dense(network.dense[:-1])
-        return ConvStack(body, standard=levels(body, clips))
-
-    pixels = papers_network(clips.frames, hidden, 2, np.random.default_rng(0)).front
-    return View([w.__getitem__ for w in windows], stream, pixels, DROPOUT)
+def window_branch(data: TraceData, hidden: Sequence[int]) -> Branch:
+    """This branch reads every tick of the window, as a game gives it."""
+    inputs, windows = front(data), [part.windows for part in data.parts.values()]
+    parts = [lambda which, w=w: inputs(w[which], np.float32) for w in windows]
+    return Branch(parts, lambda rng: Stack(he_layers([inputs.outputs, *hidden], rng), 0), inputs)
 
 
-class Model:
+class BranchedNetwork:
     """A stream for each view. Their last hidden layers are joined, and feed the outputs."""
 
     def __init__(
-        self, views: Sequence[View], data: Data, outputs: int, seed: Sequence[int]
+        self, branches: Sequence[Branch], data: TraceData, outputs: int, seed: Sequence[int]
     ) -> None:
         """The same `seed` gives the same first weights and batches, so comparisons are paired."""
-        self._views, self._rng = views, np.random.default_rng(seed)
+        self._branches, self._rng = branches, np.random.default_rng(seed)
         self._counts = list(map(len, data.parts.values()))
-        self._streams = [view.stream(self._rng) for view in views]
+        self._streams = [branch.stream(self._rng) for branch in branches]
         (head,) = he_layers([sum(len(s.biases[-1]) for s in self._streams), outputs], self._rng)
         self._head = Stack([replace(head, weight=head.weight * 0.1)], 0)
         self.epochs = 0
 
     def _forward(self, part: int, which: Ints, dropping: bool = False) -> tuple[Tensor, Tensor]:
         hidden, thinned = [], []
-        for view, stream in zip(self._views, self._streams, strict=True):
-            hidden.append(x := stream(view.parts[part](which)).relu())
-            if dropping and view.dropout:
-                kept = self._rng.random(x.shape, np.float32) >= view.dropout
-                x = x * torch.from_numpy(kept) / (1 - view.dropout)
+        for branch, stream in zip(self._branches, self._streams, strict=True):
+            hidden.append(x := stream(branch.parts[part](which)).relu())
+            if dropping and branch.dropout:
+                kept = self._rng.random(x.shape, np.float32) >= branch.dropout
+                x = x * torch.from_numpy(kept) / (1 - branch.dropout)
             thinned.append(x)
         return torch.cat(hidden, dim=1), self._head(torch.cat(thinned, dim=1))
 
@@ -103,7 +92,7 @@ class Model:
         hidden, outputs = map(torch.cat, zip(*found, strict=True))
         return hidden, outputs
 
-    def fit(self, loss: Loss, max_epochs: int = MAX_EPOCHS) -> Model:
+    def fit(self, loss: Loss, max_epochs: int = MAX_EPOCHS) -> BranchedNetwork:
         """Until the validation loss has not fallen for PATIENCE epochs. Keeps the best weights."""
         stacks = [*self._streams, self._head]
         parameters = [tensor for stack in stacks for tensor in (*stack.weights, *stack.biases)]
@@ -122,11 +111,11 @@ class Model:
 
     def network(self) -> Network:
         """Of a model with one view. Two classes become one output: the second's probability."""
-        (view,), (stream,), (last,) = self._views, self._streams, self._head.layers()
-        assert view.front
+        (branch,), (stream,), (last,) = self._branches, self._streams, self._head.layers()
+        assert branch.front
         if len(last.bias) == 2:
             last = Dense(np.diff(last.weight, axis=0), np.diff(last.bias), "sigmoid")
-        return view.front.with_dense([*with_output(stream.layers(), "relu"), last])
+        return branch.front.with_dense([*with_output(stream.layers(), "relu"), last])
 
 
 def _batches(order: Ints) -> list[Ints]:
@@ -161,42 +150,44 @@ def trace_loss(labels: Sequence[Floats], taught: Sequence[Tensor] = (), alpha: f
     return loss
 
 
-def trace_student(views: Views, hidden: Sequence[int], alpha: float, seed: int) -> Network:
-    """The authors' later method for a trace (arXiv 2305.10919), on windows every half second."""
-    every = max(1, round(0.5 / views.teacher.framing.tick_seconds))
-    views = views.take([np.arange(0, len(part), every) for part in views.student.parts.values()])
-    data, taught = views.student, []
+def trace_student(
+    split: PairedSplit, make_branch: MakeBranch, hidden: Sequence[int], alpha: float, seed: int
+) -> Network:
+    """Train by the authors' later method (arXiv 2305.10919), on windows every half second."""
+    every = max(1, round(0.5 / split.teacher.framing.tick_seconds))
+    split = split.take([np.arange(0, len(part), every) for part in split.student.parts.values()])
+    data, taught = split.student, []
     labels = [part.labels for part in data.parts.values()]
     if alpha:
-        teacher = Model([summary_view(views.privileged_only, hidden[-1])], data, 1, [seed, 13])
-        teacher.fit(trace_loss(labels))
+        privileged = summary_branch(split.privileged_only, hidden[-1:])
+        teacher = BranchedNetwork([privileged], data, 1, [seed, 13]).fit(trace_loss(labels))
         taught = [teacher(part)[0] for part in (TRAIN, VALIDATION)]
-    student = Model([window_view(data, hidden)], data, 1, [seed, 12])
+    student = BranchedNetwork([make_branch(data, hidden)], data, 1, [seed, 12])
     return student.fit(trace_loss(labels, taught, alpha)).network()
 
 
-class Experiment:
+class FoldClassifiers:
     """The classifiers of one fold. Each learns from its training players, and stops by the next."""
 
-    def __init__(self, views: Views, seed: Sequence[int], max_epochs: int = MAX_EPOCHS) -> None:
-        self.data, self._seed, self._max_epochs = views.student, [*seed, 9], max_epochs
-        filmed = isinstance(self.data.train.windows, Clips)
-        self._lab = summary_view(views.privileged_only)
-        self._wild = window_view(self.data, [PIXEL_UNITS]) if filmed else summary_view(self.data)
+    def __init__(
+        self, split: PairedSplit, student: Branch, seed: Sequence[int], max_epochs: int = MAX_EPOCHS
+    ) -> None:
+        self.data, self._seed, self._max_epochs = split.student, [*seed, 9], max_epochs
+        self._student, self._privileged = student, summary_branch(split.privileged_only)
 
-    def _fitted(self, *views: View, alpha: float = 0.0) -> Model:
+    def _fitted(self, *branches: Branch, alpha: float = 0.0) -> BranchedNetwork:
         taught = [self.teacher(part)[1] for part in (TRAIN, VALIDATION) if alpha]
         loss = class_loss([part.labels for part in self.data.parts.values()], taught, alpha)
-        return Model(views, self.data, 2, self._seed).fit(loss, self._max_epochs)
+        return BranchedNetwork(branches, self.data, 2, self._seed).fit(loss, self._max_epochs)
 
     @cached_property
-    def teacher(self) -> Model:
+    def teacher(self) -> BranchedNetwork:
         """It sees only the privileged columns."""
-        return self._fitted(self._lab)
+        return self._fitted(self._privileged)
 
-    def student(self, alpha: float) -> Model:
+    def student(self, alpha: float) -> BranchedNetwork:
         """With an alpha of 0, it has no teacher."""
-        return self._fitted(self._wild, alpha=alpha)
+        return self._fitted(self._student, alpha=alpha)
 
-    def fusion(self) -> Model:
-        return self._fitted(self._wild, self._lab)
+    def fusion(self) -> BranchedNetwork:
+        return self._fitted(self._student, self._privileged)

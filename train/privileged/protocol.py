@@ -11,7 +11,7 @@ from ...edge import InputError
 from ...edge.arrays import Floats, Ints
 from ...edge.samples import Samples
 from ..logs.sessions import Session
-from .lab import Lab, Views, with_parts
+from .data import PairedData, PairedSplit
 
 ALPHAS = (0.2, 0.5, 0.8)
 WINDOWS = (1.0, 3.0, 5.0)  # seconds
@@ -50,13 +50,15 @@ def high_and_low(
     return kept, (lead[kept, None] > 0).astype(np.float32)
 
 
-def fold(lab: Lab, window: float, repeat: int, index: int, label_delay: float = 0.0) -> Views:
+def fold(
+    paired: PairedData, window: float, repeat: int, index: int, label_delay: float = 0.0
+) -> PairedSplit:
     """One fold's windows. The student's labels are [n, 1], and 1 for high."""
-    views = lab.views(fold_players(lab.players, repeat, index), window, label_delay)
-    pairs = zip(views.teacher.parts.values(), views.sessions, strict=True)
-    tick = views.teacher.framing.tick_seconds
+    split = paired.split_into(fold_players(paired.players, repeat, index), window, label_delay)
+    pairs = zip(split.teacher.parts.values(), split.sessions, strict=True)
+    tick = split.teacher.framing.tick_seconds
     kept, labels = zip(*(high_and_low(*pair, tick) for pair in pairs), strict=True)
-    views = views.take(kept)
-    parts = zip(views.student.parts.values(), labels, strict=True)
-    student = with_parts(views.student, [replace(part, labels=high) for part, high in parts])
-    return replace(views, student=student)
+    split = split.take(kept)
+    parts = zip(split.student.parts.values(), labels, strict=True)
+    student = split.student.with_parts([replace(part, labels=high) for part, high in parts])
+    return replace(split, student=student)

@@ -12,18 +12,22 @@ from scipy import special
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LogisticRegression, OrthogonalMatchingPursuit
 
+from ...edge import Network
 from ...edge.arrays import Bools, Floats, Ints
 from ...edge.samples import Samples
+from ..data.splits import pairs
+from ..estimator import Fitted
+from ..findings import DetectorStudy, Score
 from ..nn.fit import one_thread
-from ..states.classifiers import Calibration, Model
-from ..states.data import Observed
+from ..states.classifiers import Calibration, Classifier
+from ..states.data import StateData
+from ..states.estimator import StateEstimator
 from ..states.features import Scaling, bank
-from ..states.folds import pairs
 from ..states.scores import best_threshold, cross_validated
 from ..states.search import Detector
 from ..states.study import Detectors
 from .choice import ALPHAS, best_alpha
-from .lab import same_moments
+from .data import PairedStates, same_moments
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +35,34 @@ _VALUES = 2**24  # in a table of unlabelled windows
 _WINDOWS = 8192
 
 
-def _teacher(x: Floats, present: Bools, seed: int) -> Model:
+@dataclass(frozen=True)
+class PrivilegedStateEstimator:
+    """Each state's winner is blended with a student of a teacher that sees every column."""
+
+    student: StateEstimator
+    alpha: float | None = None  # the teacher's share; if None, the development folds choose it
+
+    def fit(self, data: PairedStates) -> Fitted:
+        untaught, test = self.student.find_detectors(data.student), data.student.test
+        log.info("teaching the winners")
+        taught, alphas = _teach(untaught, data, self.student, self.alpha)
+        fitted = self.student.distil(data.student, taught)
+
+        def baselines() -> dict[str, Score]:
+            scores = fitted.baselines()
+            if any(alphas.values()):
+                scores |= {"winner": untaught.score(test), "taught winner": scores["winner"]}
+            return scores
+
+        return replace(fitted, baselines=baselines, alphas=alphas)
+
+    def restore(
+        self, data: PairedStates, network: Network, study: DetectorStudy | None = None
+    ) -> Fitted:
+        return self.student.restore(data.student, network, study)
+
+
+def _teacher(x: Floats, present: Bools, seed: int) -> Classifier:
     """Logistic regression and randomised trees, averaged in log-odds."""
     if not 0 < present.mean() < 1:
         return lambda rows: np.zeros(len(rows))
@@ -47,7 +78,7 @@ def _teacher(x: Floats, present: Bools, seed: int) -> Model:
 
 
 @dataclass(frozen=True, eq=False)
-class _Pupil:
+class _LinearStudent:
     """The few statistics, of those that a game has, whose weighted sum best follows the teacher."""
 
     columns: Ints
@@ -55,7 +86,7 @@ class _Pupil:
     bias: float
 
     @classmethod
-    def fit(cls, x: Floats, log_odds: Floats, count: int) -> _Pupil:
+    def fit(cls, x: Floats, log_odds: Floats, count: int) -> _LinearStudent:
         spread = np.maximum(x.std(axis=0), 1e-3)
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # fewer sufficed
             pursuit = OrthogonalMatchingPursuit(n_nonzero_coefs=min(count, x.shape[1]))
@@ -67,42 +98,38 @@ class _Pupil:
         return x[:, self.columns] @ self.weights + self.bias
 
 
-def _table(data: Observed, joints: Sequence[str]) -> Callable[[Samples], Floats]:
+def _table(data: StateData, joints: Sequence[str]) -> Callable[[Samples], Floats]:
     features = bank(data.framing, joints).fitted(data.development.windows)
     scaling = Scaling.fit(features(data.development.windows))
     return lambda samples: scaling(features(samples.windows))
 
 
-def teach(
-    untaught: Detectors,
-    data: Observed,
-    whole: Observed,
-    select: int,
-    seed: int,
-    alpha: float | None = None,
-    joints: Sequence[str] = (),
+def _teach(
+    untaught: Detectors, paired: PairedStates, settings: StateEstimator, alpha: float | None
 ) -> tuple[Detectors, dict[str, float]]:
-    """Each state's winner, blended with a pupil of a teacher that sees `whole`; and their alphas.
-
-    Alpha is chosen on the development folds. A fold's teacher never sees that fold's players.
-    """
-    samples, everything = data.development, _table(whole, joints)
+    """Return the blended detectors and their alphas. A fold's teacher never sees its players."""
+    data, whole = paired.student, paired.teacher
+    samples, everything = data.development, _table(whole, settings.joints)
     pool = data.unlabelled.at_most(min(_WINDOWS, _VALUES // len(bank(whole.framing).statistics)))
-    lab, lab_pool = (everything(same_moments(whole.unlabelled, of)) for of in (samples, pool))
-    wild, wild_pool = (untaught.scaling(untaught.features(of.windows)) for of in (samples, pool))
+    teacher_inputs, teacher_pool = (
+        everything(same_moments(whole.unlabelled, of)) for of in (samples, pool)
+    )
+    student_inputs, student_pool = (
+        untaught.scaling(untaught.features(of.windows)) for of in (samples, pool)
+    )
 
-    def pupil(present: Bools, seen: Ints) -> _Pupil:
+    def student(present: Bools, seen: Ints) -> _LinearStudent:
         theirs = np.isin(pool.players, samples.players[seen])
-        lesson = _teacher(lab[seen], present[seen], seed)(lab_pool[theirs])
-        return _Pupil.fit(wild_pool[theirs], lesson, select)
+        targets = _teacher(teacher_inputs[seen], present[seen], settings.seed)(teacher_pool[theirs])
+        return _LinearStudent.fit(student_pool[theirs], targets, settings.search.select)
 
     by_loss, states, alphas = list(untaught.by_loss), dict(untaught.study.states), {}
     for index, name in enumerate(data.states):
         present, learnt = samples.labels[:, index] > 0, np.empty(len(samples))
         with one_thread():
             for seen, unseen in pairs(data.folds):
-                learnt[unseen] = pupil(present, seen)(wild[unseen])
-            final = pupil(present, np.arange(len(samples)))
+                learnt[unseen] = student(present, seen)(student_inputs[unseen])
+            final = student(present, np.arange(len(samples)))
 
         def area(
             found: Floats, rows: Ints | slice = slice(None), present: Bools = present
@@ -127,14 +154,14 @@ def teach(
 
 def _blend(
     winner: Detector,
-    pupil: _Pupil,
+    student: _LinearStudent,
     calibrated: Calibration,
     alpha: float,
     out_of_fold: Floats,
     present: Bools,
 ) -> Detector:
     def model(x: Floats) -> Floats:
-        return (1 - alpha) * winner(x) + alpha * calibrated(pupil(x))
+        return (1 - alpha) * winner(x) + alpha * calibrated(student(x))
 
-    columns = tuple(dict.fromkeys([*winner.columns, *pupil.columns.tolist()]))
+    columns = tuple(dict.fromkeys([*winner.columns, *student.columns.tolist()]))
     return Detector((model,), columns, Calibration.fit(out_of_fold, present))

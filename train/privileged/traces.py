@@ -1,9 +1,6 @@
-"""A student of a trace, which reads only what a game has: some of the columns, or the screen."""
-
-from __future__ import annotations
+"""This module holds the estimator of a trace whose student learns from a privileged teacher."""
 
 import logging
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -12,81 +9,81 @@ import numpy as np
 from ...edge import Network
 from ...edge.arrays import Floats
 from ...edge.metrics import ccc
-from ...edge.screen import Clips
-from ..data.windows import Data
+from ..data.dataset import TraceData
+from ..estimator import Fitted
+from ..findings import DetectorStudy, Score
 from ..nn.fit import one_thread
-from ..pixels import recipe
-from ..traces import recipes
-from ..traces.baselines import Baseline, matching
+from ..traces.baselines import matching
 from ..traces.ensemble import ensemble, standardised
+from ..traces.estimator import TraceEstimator
+from ..traces.scoring import score
 from .choice import ALPHAS, best_alpha
-from .lab import Views
-from .networks import trace_student
+from .data import PairedSplit
+from .networks import MakeBranch, trace_student, window_branch
 
 log = logging.getLogger(__name__)
 
-PIXEL_ALPHAS = (0.0, 0.8)  # each costs a whole training
 PAPERS_ALPHA = 0.25
 
 
 @dataclass(frozen=True)
-class Taught:
-    students: dict[float, Network]  # for each alpha that was tried; 0 has no teacher
-    alpha: float
-    teacher: Baseline | None = None  # of the samples of Views.teacher
+class PrivilegedEstimator:
+    """The student reads only what a game has. Alpha is the teacher's share in its loss."""
 
-    @property
-    def student(self) -> Network:
-        return self.students[self.alpha]
+    student: TraceEstimator
+    alpha: float | None = None  # if None, the validation players choose among `alphas`
+    alphas: tuple[float, ...] = ALPHAS
+    paper_branch: MakeBranch = window_branch  # the student's hidden layers in the paper's recipe
 
-
-def teach(
-    views: Views, recipe: str, hidden: Sequence[int], seed: int, alpha: float | None = None
-) -> Taught:
-    """With no `alpha`, the default recipe chooses one on the validation players."""
-    with one_thread():
-        if not np.ptp(views.teacher.train.windows.ticks, axis=0).any():
+    def fit(self, data: PairedSplit) -> Fitted:
+        alpha, student = self.alpha, self.student
+        if not np.ptp(data.teacher.train.windows.ticks, axis=0).any():
             log.info("  no column varies, so there is no teacher")
             alpha = 0.0
-        if recipe == "paper":
-            alpha = PAPERS_ALPHA if alpha is None else alpha
-            return Taught({alpha: trace_student(views, hidden, alpha, seed)}, alpha)
-        if alpha == 0:
-            return Taught({0.0: _learn(views.student, hidden, seed)}, 0.0)
+        with one_thread():
+            if student.recipe == "paper":
+                alpha = PAPERS_ALPHA if alpha is None else alpha
+                dense = trace_student(data, self.paper_branch, student.hidden, alpha, student.seed)
+                fitted = self.restore(data, dense)
+            elif alpha == 0:
+                fitted = student.fit(data.student)
+            else:
+                fitted, alpha = self._teach(data)
+        return replace(fitted, alphas=dict.fromkeys(data.student.outputs, alpha or 0.0))
 
-        teacher = ensemble(views.teacher, seed)
-        lesson, data = teacher(views.teacher.train), views.student
-        validation = data.validation.at_most(1024 if _is_filmed(data) else 8192)
+    def restore(
+        self, data: PairedSplit, network: Network, study: DetectorStudy | None = None
+    ) -> Fitted:
+        return self.student.restore(data.student, network)
+
+    def _teach(self, data: PairedSplit) -> tuple[Fitted, float]:
+        """Train a student for each alpha, and return the best one with its alpha."""
+        teacher = ensemble(data.teacher, self.student.seed)
+        targets, validation = teacher(data.teacher.train), data.student.validation.at_most(8192)
         students, predicted = {}, {}
-        usual = PIXEL_ALPHAS if _is_filmed(data) else ALPHAS
-        for tried in usual if alpha is None else (alpha,):
-            students[tried] = _learn(_relabelled(data, lesson, tried), hidden, seed)
+        for tried in self.alphas if self.alpha is None else (self.alpha,):
+            students[tried] = self.student.fit(_relabelled(data.student, targets, tried)).network
             predicted[tried] = validation.through(partial(students[tried], dtype=np.float32))
-            score = ccc(predicted[tried], validation.labels)
-            log.info("  alpha %g: CCC %.3f on validation players", tried, score)
-        if alpha is None:
-            alpha = best_alpha(
-                predicted,
-                lambda found, rows: ccc(found, validation.labels[rows]),
-                validation.players,
-            )
-    return Taught(students, alpha, teacher)
+            found = ccc(predicted[tried], validation.labels)
+            log.info("  alpha %g: CCC %.3f on validation players", tried, found)
+        alpha = self.alpha or best_alpha(
+            predicted, lambda found, rows: ccc(found, validation.labels[rows]), validation.players
+        )
+        fitted = self.restore(data, students[alpha])
+
+        def baselines() -> dict[str, Score]:
+            scores = fitted.baselines()
+            if alpha and 0 in students:
+                scores["untaught"] = fitted.score(students[0])
+            return scores | {"teacher": score(teacher, data.teacher.validation, data.teacher.test)}
+
+        return replace(fitted, baselines=baselines), alpha
 
 
-def _is_filmed(data: Data) -> bool:
-    return isinstance(data.train.windows, Clips)
-
-
-def _learn(data: Data, hidden: Sequence[int], seed: int) -> Network:
-    if _is_filmed(data):
-        return recipe.train(data, hidden, np.random.default_rng([seed, 1]))
-    return recipes.train(data, "default", hidden, seed)
-
-
-def _relabelled(data: Data, lesson: Floats, alpha: float) -> Data:
+def _relabelled(data: TraceData, targets: Floats, alpha: float) -> TraceData:
     """For a squared error, mixing the two targets is the same as mixing the two losses."""
     if not alpha:
         return data
-    mixed = (1 - alpha) * standardised(data.train).labels + alpha * lesson
+    mixed = (1 - alpha) * standardised(data.train).labels + alpha * targets
     labels = matching(mixed, data.train.labels)(mixed).astype(np.float32)
     return replace(data, train=replace(data.train, labels=labels))

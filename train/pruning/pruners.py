@@ -10,29 +10,46 @@ import numpy as np
 
 from ...edge import InputError, Network
 from ...edge.arrays import Floats
+from ...edge.metrics import CCC, Metric
 from ...edge.samples import Samples
-from ..data.windows import Data
+from ..defaults import VALIDATION_WINDOWS
 from ..nn.fit import one_thread
 from . import masks
 from .blocks import discounted, keep_blocks
-from .filters import FilterTeacher, keep_filter_blocks
 from .repair import Teacher, reweighted
 from .scores import Moments, Variance, magnitude
 from .units import keep_units
 from .user_scores import REGISTERED, UserScore, check_pruner
 
 Prune = Callable[[float], Network]  # sparsity -> pruned network
-Shrink = Callable[[float, Floats], Network]  # sparsity, sample weights -> refitted network
+Refit = Callable[[float, Floats], Network]  # sparsity, sample weights -> refitted network
+_KEPT_OF_256 = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
 
 
 @dataclass(frozen=True, eq=False)
 class Pruning:
-    """A dense network and its statistics, which are gathered once for all pruners and levels."""
+    """A Pruning holds a dense network and its statistics, gathered once for all the pruners.
+
+    Convolutional networks and users' own networks each have a subclass.
+    """
 
     network: Network
-    train: Samples
-    validation: Samples
+    repair: Samples  # the training players' windows, on which what is left is refitted
+    validation: Samples  # weights are scored on these, and the size is chosen on them
     seed: int
+    metric: Metric = CCC
+
+    min_agreement = 0.995  # with the dense network's predictions, less the drop that is allowed
+
+    def ladder(self) -> tuple[float, ...]:
+        """Return the sparsities that a search tries, the sparsest first."""
+        return tuple(1 - kept / 256 for kept in _KEPT_OF_256)
+
+    @functools.cached_property
+    def dense_outputs(self) -> tuple[Samples, Floats]:
+        """Return the samples that a size is chosen on, and the dense network's outputs for them."""
+        samples = self.validation.at_most(VALIDATION_WINDOWS)
+        return samples, samples.through(self.network)
 
     @functools.cached_property
     def moments(self) -> Moments:
@@ -40,23 +57,37 @@ class Pruning:
 
     @functools.cached_property
     def teacher(self) -> Teacher:
-        return (FilterTeacher if self.network.pixels else Teacher).observe(self.network, self.train)
+        return Teacher.observe(self.network, self.repair)
+
+    def keep_units(self, widths: list[int], allowed: float, weights: Floats) -> Network:
+        return keep_units(self.teacher, widths, allowed, weights)
+
+    def keep_blocks(self, scores: list[Floats], allowed: float, weights: Floats) -> Network:
+        return keep_blocks(self.teacher, scores, allowed, weights)
 
     def prepare(self, pruner: str | UserScore, variance: Variance | None = None) -> Prune:
-        """The result prunes to any sparsity."""
+        """Return a function that prunes to any sparsity. It leaves the zeros in place."""
         if pruner == "none":
             return lambda sparsity: self.network
         if isinstance(pruner, str):
             check_pruner(pruner)
             pruner = REGISTERED.get(pruner, pruner)
-        row = PRUNERS[pruner] if isinstance(pruner, str) else _users(pruner)
-        prepared = functools.cache(lambda: row.prepare(self, variance or Variance()))
 
         def prune(sparsity: float) -> Network:
             with one_thread():
-                return prepared()(sparsity) if sparsity else self.network
+                return self._prepared(pruner, variance)(sparsity) if sparsity else self.network
 
         return prune
+
+    @functools.cached_property
+    def _prepared(self) -> Callable[[str | UserScore, Variance | None], Prune]:
+        """Remember the latest pruner's scores, because a sweep asks for its levels in a row."""
+
+        def prepared(pruner: str | UserScore, variance: Variance | None) -> Prune:
+            row = PRUNERS[pruner] if isinstance(pruner, str) else _users(pruner)
+            return row.prepare(self, variance or Variance())
+
+        return functools.lru_cache(1)(prepared)
 
 
 @dataclass(frozen=True)
@@ -87,23 +118,18 @@ def _users(user: UserScore) -> Scored:
     return Scored(score, masks.CUTS[user.removes])
 
 
-def best_units(pruning: Pruning, variance: Variance) -> Shrink:
+def _best_units(pruning: Pruning, variance: Variance) -> Refit:
     layers = pruning.network.dense
-    return lambda sparsity, weights: keep_units(
-        pruning.teacher,
-        masks.hidden_widths(layers, sparsity),
-        masks.allowed(layers, sparsity),
-        weights,
+    return lambda sparsity, weights: pruning.keep_units(
+        masks.hidden_widths(layers, sparsity), masks.allowed(layers, sparsity), weights
     )
 
 
-def best_blocks(pruning: Pruning, variance: Variance) -> Shrink:
-    scores = list(
-        map(discounted, pruning.moments.scores(variance, centred=True), pruning.teacher.values)
-    )
-    keep = keep_filter_blocks if pruning.network.pixels else keep_blocks
-    return lambda sparsity, weights: keep(
-        pruning.teacher, scores, masks.allowed(pruning.network.dense, sparsity), weights
+def _best_blocks(pruning: Pruning, variance: Variance) -> Refit:
+    plain = pruning.moments.scores(variance, centred=True)
+    scores = list(map(discounted, plain, pruning.teacher.values))
+    return lambda sparsity, weights: pruning.keep_blocks(
+        scores, masks.allowed(pruning.network.dense, sparsity), weights
     )
 
 
@@ -111,14 +137,14 @@ def best_blocks(pruning: Pruning, variance: Variance) -> Shrink:
 class Repaired:
     """Cut, refit what is left by least squares on the training players, and distil."""
 
-    cut: Callable[[Pruning, Variance], Shrink]
+    cut: Callable[[Pruning, Variance], Refit]
     steps: int = 400
 
     def prepare(self, pruning: Pruning, variance: Variance) -> Prune:
-        teacher, shrink = pruning.teacher, self.cut(pruning, variance)
+        teacher, refit = pruning.teacher, self.cut(pruning, variance)
 
         def prune(sparsity: float) -> Network:
-            student, weights = reweighted(teacher, functools.partial(shrink, sparsity), variance)
+            student, weights = reweighted(teacher, functools.partial(refit, sparsity), variance)
             rng = np.random.default_rng([pruning.seed, 2])
             return teacher.distil(student, weights, self.steps, rng)
 
@@ -130,12 +156,6 @@ PRUNERS: dict[str, Scored | Repaired] = {
     "cp-l": Scored(_magnitude, masks.connections_by_layer),
     "cp-vr": Scored(lambda p, variance: p.moments.scores(variance), masks.connections_globally),
     "np-in": Scored(_magnitude, masks.neurons_by_layer),
-    "bp-vr": Repaired(best_blocks),
-    "np-vr": Repaired(best_units),
+    "bp-vr": Repaired(_best_blocks),
+    "np-vr": Repaired(_best_units),
 }
-
-
-def prepare(
-    pruner: str, network: Network, data: Data, seed: int, variance: Variance | None = None
-) -> Prune:
-    return Pruning(network, data.train, data.validation, seed).prepare(pruner, variance)

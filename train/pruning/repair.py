@@ -12,7 +12,7 @@ from ...edge import Network
 from ...edge.arrays import Floats, Ints
 from ...edge.network import Dense
 from ...edge.samples import Samples
-from ..nn.fit import Stack, absorb, forward, ramp, rebalanced, with_output
+from ..nn.fit import Stack, absorb, equalise_layers, forward, ramp, with_output
 from .scores import Variance
 
 RIDGE = 1e-4  # of the mean variance; neighbouring ticks are all but collinear
@@ -51,7 +51,7 @@ class Teacher:
         x = x - centre
         one = np.ones_like(centre)
         stack = Stack(
-            _balanced([absorb(student.dense[0], -centre, one), *student.dense[1:]], x), 0.0
+            _equalised([absorb(student.dense[0], -centre, one), *student.dense[1:]], x), 0.0
         )
         # Adam moves every weight alike, so a neuron with more inputs needs smaller steps.
         widest = max(np.count_nonzero(layer.weight, axis=1).max() for layer in student.dense[1:])
@@ -81,23 +81,23 @@ class Teacher:
 
 
 def reweighted(
-    teacher: Teacher, shrink: Callable[[Floats], Network], variance: Variance
+    teacher: Teacher, refit: Callable[[Floats], Network], variance: Variance
 ) -> tuple[Network, Floats]:
-    """What `shrink` makes of sample weights that favour no player, and those weights.
+    """What `refit` makes of sample weights that favour no player, and those weights.
 
     A first pass weighs players alike. The second weighs up those whom the first served worst.
     """
-    first = shrink(alike := teacher.player_weights())
+    first = refit(alike := teacher.player_weights())
     if not variance.weight:
         return first, alike
     errors = (np.abs(teacher.imitated_by(first) - teacher.values[-1]) ** variance.power).sum(axis=1)
     weights = teacher.player_weights(errors, variance.weight)
-    return shrink(weights), weights
+    return refit(weights), weights
 
 
-def _balanced(layers: list[Dense], x: Floats) -> list[Dense]:
+def _equalised(layers: list[Dense], x: Floats) -> list[Dense]:
     for index in range(len(layers) - 1):
         spread = replace(layers[index], activation="linear")(x).std(axis=0)
-        layers[index : index + 2] = rebalanced(layers[index], layers[index + 1], spread)
+        layers[index : index + 2] = equalise_layers(layers[index], layers[index + 1], spread)
         x = layers[index](x)
     return layers

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ...edge import Network
 from ...edge.arrays import Floats, Ints
-from ...edge.network import Conv, Dense, activate
+from ...edge.network import Conv, Dense
 from ...edge.samples import Samples
 from ..defaults import SCORE_FORM, SCORE_FORMS, VARIANCE_WEIGHT
+
+Means = dict[tuple[int, str, int], Floats]  # layer, "a" | "centred a" | "d", power -> E|.|^power
+MeansOf = Callable[[Network, Samples, Sequence[Floats], bool], Means]
 
 
 @dataclass(frozen=True)
@@ -41,17 +44,19 @@ class Moments:
 
     network: Network
     counts: Ints  # [players]
-    means: dict[tuple[int, str, int], Floats]  # layer, "a" | "centred a" | "d", power -> E|.|^power
+    means: Means  # each has a row for each player
 
     @classmethod
-    def gather(cls, network: Network, samples: Samples) -> Moments:
-        some = samples.at_most(32 if network.pixels else 2048)
+    def gather(
+        cls, network: Network, samples: Samples, means: MeansOf | None = None, most: int = 2048
+    ) -> Moments:
+        """`means` measures one player. The inputs' centres are taken from `most` samples."""
+        some, means = samples.at_most(most), means or _means
         *inputs, outputs = network.trace(some.windows[:])
-        centres = [_mean(layer, x) for layer, x in zip(network.dense, inputs, strict=True)]
+        centres = [mean_input(layer, x) for layer, x in zip(network.dense, inputs, strict=True)]
         # A model that fits its labels exactly has no gradient, so each error then counts as one.
         exact = np.allclose(outputs, some.labels.reshape(len(some), -1), atol=1e-5)
         players, counts = np.unique(samples.players, return_counts=True)
-        means = _filter_means if network.pixels else _means
         found = [
             means(network, samples.take(np.flatnonzero(samples.players == p)), centres, exact)
             for p in players
@@ -75,42 +80,13 @@ class Moments:
         return scores
 
 
-def _mean(layer: Dense, x: Floats) -> Floats:
+def mean_input(layer: Dense, x: Floats) -> Floats:
     """Of what each column of the layer's weights multiplies."""
     mean: Floats = x.mean(axis=0)
     return layer.patches(mean[None]).mean(axis=(1, 2)).ravel() if isinstance(layer, Conv) else mean
 
 
-def _filter_means(
-    network: Network, samples: Samples, centres: Sequence[Floats], exact: bool
-) -> dict[tuple[int, str, int], Floats]:
-    """A filter's weight acts at every place, so a is averaged over places, and d is summed."""
-    from ..nn.convolution import sensitivities
-
-    samples, last = samples.at_most(64), network.dense[-1]
-
-    def loss_gradient(z: Floats) -> Floats:
-        output = activate(z, last.activation)
-        error = np.ones_like(z) if exact else output - samples.labels.reshape(len(z), -1)
-        gradient: Floats = 2 * error * ((output == z) | (last.activation == "sigmoid"))
-        return gradient
-
-    means: dict[tuple[int, str, int], Floats] = {}
-    seen = sensitivities(network, samples.windows[:], loss_gradient)
-    for index, (layer, (a, d)) in enumerate(zip(network.dense, seen, strict=True)):
-        # A channel's mean hardly differs from one tap to the next.
-        channels = layer.channels if isinstance(layer, Conv) else a.shape[1]
-        centre = np.tile(centres[index].reshape(-1, channels).mean(axis=0), a.shape[1] // channels)
-        for power in (1, 2):
-            for name, x in (("a", a), ("centred a", a - centre)):
-                means[index, name, power] = _mean(layer, np.abs(x) ** power).astype(np.float64)
-            means[index, "d", power] = (np.abs(d) ** power).sum(axis=1).mean(axis=0, dtype=float)
-    return means
-
-
-def _means(
-    network: Network, samples: Samples, centres: Sequence[Floats], exact: bool
-) -> dict[tuple[int, str, int], Floats]:
+def _means(network: Network, samples: Samples, centres: Sequence[Floats], exact: bool) -> Means:
     samples = samples.at_most(8192)
     values = [samples.through(lambda windows: network.front(windows, np.float32))]
     for layer in network.dense:

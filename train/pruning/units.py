@@ -11,44 +11,43 @@ from ...edge.network import Dense, Select
 from .masks import sizes
 from .repair import RIDGE, Teacher
 
-_UNEXPLAINED = 2e-3  # features go while the first layer loses less than this share of its variance
+UNEXPLAINED = 2e-3  # features go while the first layer loses less than this share of its variance
 
 
 def keep_units(teacher: Teacher, widths: Sequence[int], allowed: float, weights: Floats) -> Network:
-    """A network with this many neurons or filters, and at most `allowed` weights."""
-    network = teacher.network
-    layers = list(network.dense)
+    """Return a network with these hidden widths, and at most `allowed` weights."""
+    network, (first, *rest) = teacher.network, keep_hidden_units(teacher, widths, weights)
+    later = sum(sizes(network.dense, widths)[1:])
+    ticks = 1 if network.summary else network.window_ticks
+    most = max(1, int((allowed - later) // (widths[0] * ticks)))
+    x = teacher.values[0]
+    keep, first = orthogonal_least_squares(first, x, weights, most, ticks, UNEXPLAINED)
+    return replace(network, layers=(*network.front.layers, Select(keep), first, *rest))
+
+
+def keep_hidden_units(teacher: Teacher, widths: Sequence[int], weights: Floats) -> list[Dense]:
+    """Narrow each hidden layer to its width, from the last layer back."""
+    layers = list(teacher.network.dense)
     for index in range(len(layers) - 1, 0, -1):
         before, x = layers[index - 1], teacher.values[index]
-        keep, layers[index] = _refit_taps(
+        keep, layers[index] = keep_sources(
             layers[index], x, weights, widths[index - 1], len(before.bias)
         )
         layers[index - 1] = before.keeping(keep)
-
-    later = sum(sizes(network.dense, widths)[1:])
-    if pixels := network.pixels:
-        count, x = len(pixels.planes), teacher.values[0]
-        # The first convolution takes most of the time, so its planes thin out with its filters.
-        most = round(count * (widths[0] / len(network.dense[0].bias)) ** 0.5)
-        keep, layers[0] = _refit_taps(layers[0], x, weights, max(most, 1), count, _UNEXPLAINED)
-        return replace(network, layers=(replace(pixels, planes=pixels.planes[keep]), *layers))
-    ticks = 1 if network.summary else network.window_ticks
-    most = max(1, int((allowed - later) // (widths[0] * ticks)))
-    keep, layers[0] = _refit(layers[0], teacher.values[0], weights, most, ticks, _UNEXPLAINED)
-    return replace(network, layers=(*network.front.layers, Select(keep), *layers))
+    return layers
 
 
-def _refit_taps(
+def keep_sources(
     layer: Dense, x: Floats, weights: Floats, most: int, sources: int, enough: float = 0.0
 ) -> tuple[Ints, Dense]:
     """Which neurons, filters or planes before a layer to keep. Each stays with all its taps."""
     taps = x.shape[1] // sources
-    columns, layer = _refit(layer, x, weights, most, taps, enough)
+    columns, layer = orthogonal_least_squares(layer, x, weights, most, taps, enough)
     weight = layer.weight.reshape(len(layer.bias), -1, taps).swapaxes(1, 2)
     return columns[::taps], replace(layer, weight=weight.reshape(len(weight), -1))
 
 
-def _refit(
+def orthogonal_least_squares(
     layer: Dense, x: Floats, weights: Floats, most: int, ticks: int = 1, enough: float = 0.0
 ) -> tuple[Ints, Dense]:
     """Greedily keep the units of `x` that best predict the layer's pre-activation.

@@ -34,7 +34,7 @@ _FIDGET = np.array([0.0, 0.35, 0.2, 0.6, 0.5, 0.3])  # to the logarithm of the s
 _PULSE = np.array([1.0, 1.0, -4.0, 6.0, 4.0, 6.0])  # beats a minute
 _SWEAT = np.array([0.0, 0.1, -0.1, 0.3, 0.5, 0.4])  # microsiemens
 
-Table = dict[str, Sequence[object] | Floats]
+_Columns = dict[str, Sequence[object] | Floats]
 
 
 def write_playtest(folder: Path, players: int = 48, observations: int = 18) -> list[Path]:
@@ -47,7 +47,7 @@ def write_playtest(folder: Path, players: int = 48, observations: int = 18) -> l
         games.append({name: np.array([f[name] for f in frames]) for name in ("time", *_GAME)})
     states = _states(games, observations, rng)
 
-    tables: dict[str, list[Table]] = {"game": [], "posture": [], "wrist": [], "observations": []}
+    tables: dict[str, list[_Columns]] = {"game": [], "posture": [], "wrist": [], "observations": []}
     for game, felt in zip(games, states, strict=True):
         tables["game"].append({f"{n}[event]" if n == "firing" else n: v for n, v in game.items()})
         tables["posture"].append(_posture(felt, seconds, rng))
@@ -97,13 +97,13 @@ def _at(felt: Ints, seconds: float, rate: float) -> tuple[Floats, Ints]:
     return times, felt[np.minimum(times // EVERY, len(felt) - 1).astype(int)]
 
 
-def _posture(felt: Ints, seconds: float, rng: np.random.Generator) -> Table:
+def _posture(felt: Ints, seconds: float, rng: np.random.Generator) -> _Columns:
     times, state = _at(felt, seconds, _CAMERA_HZ)
     slow = [_drift(rng, len(times), 15, _CAMERA_HZ) for _ in range(2)]
     lean = _smooth(_LEAN[state], 3, _CAMERA_HZ) + 0.04 * slow[0]
     sway = 0.005 * np.exp(_FIDGET[state] + 0.35 * slow[1] + rng.normal(0, 0.15))
     seat = rng.normal([0, 0.3, 0.9], [0.05, 0.04, 0.03])
-    table: Table = {"time": times}
+    table: _Columns = {"time": times}
     for axis, middle in zip("xyz", seat, strict=True):
         moved = sway * _drift(rng, len(times), 1, _CAMERA_HZ) + (axis == "z") * lean
         for joint, reach, drop in (("head", 1, 0), ("shoulder", 0.6, 0.2)):
@@ -112,7 +112,7 @@ def _posture(felt: Ints, seconds: float, rng: np.random.Generator) -> Table:
     return table
 
 
-def _wrist(felt: Ints, seconds: float, rng: np.random.Generator) -> Table:
+def _wrist(felt: Ints, seconds: float, rng: np.random.Generator) -> _Columns:
     times, state = _at(felt, seconds, _WRIST_HZ)
     slow = [_drift(rng, len(times), 20, _WRIST_HZ) for _ in range(2)]
     return {
@@ -122,7 +122,7 @@ def _wrist(felt: Ints, seconds: float, rng: np.random.Generator) -> Table:
     }
 
 
-def _observed(felt: Ints, rng: np.random.Generator) -> Table:
+def _observed(felt: Ints, rng: np.random.Generator) -> _Columns:
     names = np.array(list(COUNTS))
     other = (felt + rng.integers(1, len(names) - 1, len(felt))) % (len(names) - 1)
     second = np.where(rng.random(len(felt)) < _DISAGREEMENT, other, felt)
@@ -130,7 +130,7 @@ def _observed(felt: Ints, rng: np.random.Generator) -> Table:
     return {"time": times, "first": names[felt].tolist(), "second": names[second].tolist()}
 
 
-def _write(path: Path, players: Sequence[Table]) -> Path:
+def _write(path: Path, players: Sequence[_Columns]) -> Path:
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
         writer.writerow(["player", *players[0]])

@@ -14,10 +14,10 @@ from sklearn.preprocessing import StandardScaler
 from ...edge.arrays import Bools, Floats
 from ...edge.samples import Samples
 
-Baseline = Callable[[Samples], Floats]  # -> [n] log-odds
+StateBaseline = Callable[[Samples], Floats]  # -> [n] log-odds
 
 
-def clock(train: Samples, present: Bools) -> Baseline:
+def clock(train: Samples, present: Bools) -> StateBaseline:
     """A forest that knows only the time since the session began, and so finds any schedule."""
     leaf = max(10, len(train) // 100)
     forest = RandomForestClassifier(30, min_samples_leaf=leaf, random_state=0)
@@ -27,7 +27,7 @@ def clock(train: Samples, present: Bools) -> Baseline:
     )
 
 
-def logistic(train: Samples, present: Bools) -> Baseline:
+def logistic(train: Samples, present: Bools) -> StateBaseline:
     """Plain logistic regression on each feature's mean, deviation and slope over the window."""
     model = make_pipeline(StandardScaler(), LogisticRegression(max_iter=300))
     model.fit(train.through(_plain), present)

@@ -22,7 +22,7 @@ from .acgan import Gan
 TREES = 80
 FINAL_TREES = 320  # a smoother forest is easier for a network to follow
 
-Model = Callable[[Floats], Floats]  # [n, features] -> [n] log-odds, so that 0 is undecided
+Classifier = Callable[[Floats], Floats]  # [n, features] -> [n] log-odds, so that 0 is undecided
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +57,7 @@ class Training:
             made = sampler.fit_resample(x, y)[0][len(x) :]
         return np.vstack([x, made]), np.append(y, np.full(lacking, rare))
 
-    def fit(self, classifier: str, balance: str) -> Model:
+    def fit(self, classifier: str, balance: str) -> Classifier:
         x, y = self.balanced(balance)
         if classifier == "discriminator":
             layers = self.gan.classifier(x, y.astype(int), np.random.default_rng([self.seed, 7]))
@@ -66,12 +66,12 @@ class Training:
         return fit(x.astype(np.float64), y, self.seed)
 
 
-def _svm(x: Floats, y: Bools, seed: int) -> Model:
-    model: Model = SVC(C=0.3, gamma=1 / x.shape[1]).fit(x, y).decision_function
+def _svm(x: Floats, y: Bools, seed: int) -> Classifier:
+    model: Classifier = SVC(C=0.3, gamma=1 / x.shape[1]).fit(x, y).decision_function
     return model
 
 
-def _forest(x: Floats, y: Bools, seed: int, trees: int) -> Model:
+def _forest(x: Floats, y: Bools, seed: int, trees: int) -> Classifier:
     # A player's windows are alike, so trees that saw many rows would learn players, not states.
     forest = RandomForestClassifier(
         trees,
@@ -83,19 +83,19 @@ def _forest(x: Floats, y: Bools, seed: int, trees: int) -> Model:
     return lambda rows: special.logit(0.01 + 0.98 * forest.predict_proba(rows)[:, 1])
 
 
-def _bayes(x: Floats, y: Bools, seed: int) -> Model:
+def _bayes(x: Floats, y: Bools, seed: int) -> Classifier:
     # The noise keeps a feature that is constant in one class from deciding alone.
     blurred = x + np.random.default_rng(seed).normal(0, 0.02, x.shape)
     model = GaussianNB().fit(blurred, y)
     return lambda rows: np.diff(model.predict_joint_log_proba(rows))[:, 0]
 
 
-def _logistic(x: Floats, y: Bools, seed: int) -> Model:
-    model: Model = LogisticRegression(max_iter=300).fit(x, y).decision_function
+def _logistic(x: Floats, y: Bools, seed: int) -> Classifier:
+    model: Classifier = LogisticRegression(max_iter=300).fit(x, y).decision_function
     return model
 
 
-def _mlp(x: Floats, y: Bools, seed: int) -> Model:
+def _mlp(x: Floats, y: Bools, seed: int) -> Classifier:
     epochs = int(np.clip(80_000 // len(x), 10, 60))
     model = MLPClassifier(
         (32,),

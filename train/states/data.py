@@ -9,19 +9,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...edge import Framing, InputError
+from ...edge import Framing, InputError, Manifest
 from ...edge.arrays import Bools, Floats, Ints
 from ...edge.framing import Windows, frame_session, tick_number
 from ...edge.samples import Samples
+from ..data.dataset import fingerprint, framing_text
 from ..data.leaks import unusable
-from ..data.windows import MIN_PLAYERS, fingerprint, fit_framing
+from ..data.modalities import modalities
+from ..data.splits import MIN_PLAYERS, stratified_folds
+from ..data.windows import fit_framing
+from ..findings import Agreement
 from ..logs import columns
 from ..logs.cells import observation
 from ..logs.sessions import Log, Session, listed
 from ..simulation.arena import any_simulated
 from . import options
-from .findings import Agreement
-from .folds import stratified
 from .observations import Noted, Words, agreed, thinned
 
 log = logging.getLogger(__name__)
@@ -31,7 +33,7 @@ _NO_STATE = ("0", "none")
 
 
 @dataclass(frozen=True, eq=False)
-class Observed:
+class StateData:
     framing: Framing
     states: tuple[str, ...]
     development: Samples  # labels are [n, states]
@@ -45,11 +47,18 @@ class Observed:
     scaled_by_session: bool
 
     @property
-    def simulated(self) -> bool:
-        return any_simulated((*self.development.names, *self.test.names))
+    def parts(self) -> dict[str, Samples]:
+        return {"development": self.development, "test": self.test}
+
+    @property
+    def manifest(self) -> Manifest:
+        simulated = any_simulated((*self.development.names, *self.test.names))
+        return Manifest(
+            self.framing, self.states, {}, simulated, self.scaled_by_session, task="states"
+        )
 
     def fingerprint(self) -> str:
-        return fingerprint((self.framing, self.states), (self.development, self.test))
+        return fingerprint(f"({framing_text(self.framing)}, {self.states!r})", self.parts.values())
 
 
 def prepare(
@@ -62,7 +71,7 @@ def prepare(
     folds: int = 5,
     by_row: bool = False,
     test_fold: int = 0,
-) -> Observed:
+) -> StateData:
     """Hold out a fifth of the players, then frame. `test_fold` says which fifth."""
     noted, agreement = agreed(source.sessions, by_row)
     if bare := [
@@ -80,7 +89,7 @@ def prepare(
     codes = {name: code for name, code in codes.items() if name not in passed_over}
 
     present = words[:, None] == list(codes.values())
-    dealt = stratified(present, players, 5, np.random.default_rng([seed, 3]))
+    dealt = stratified_folds(present, players, 5, np.random.default_rng([seed, 3]))
     held_out = set(names[players[dealt == test_fold]].tolist())
     parts = [[(s, n) for s, n in pairs if (s.player in held_out) == t] for t in (False, True)]
 
@@ -94,7 +103,7 @@ def prepare(
         parts = [[(replace(s, rows=s.rows[:, kept]), n) for s, n in part] for part in parts]
     features = [source.features[index] for index in kept]
     framing = fit_framing(features, [s for s, _ in parts[0]], (*events, *source.events), window)
-    framing = replace(framing, modalities=options.modalities(features, modality, source.streams))
+    framing = replace(framing, modalities=modalities(features, modality, source.streams))
 
     (development, unlabelled, starts), (test, _, _) = (
         _samples(part, framing, list(codes.values())) for part in parts
@@ -103,7 +112,7 @@ def prepare(
         log.info("left out %d observation(s) with no full window of %g s before", early, window)
     rng = np.random.default_rng([seed, 4])
     count = min(folds, len(development.names))
-    dealt = stratified(development.labels, development.players, count, rng)
+    dealt = stratified_folds(development.labels, development.players, count, rng)
 
     usable = _can_be_scored(development.labels, dealt, test.labels)
     for name in np.array(list(codes))[~usable].tolist():
@@ -113,7 +122,7 @@ def prepare(
     development, test, unlabelled = (
         replace(part, labels=part.labels[:, usable]) for part in (development, test, unlabelled)
     )
-    return Observed(
+    return StateData(
         framing,
         tuple(name for name in codes if name not in passed_over),
         development,

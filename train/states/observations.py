@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from ...edge import InputError
 from ...edge.arrays import Bools, Floats, Ints
+from ..findings import Agreement
 from ..logs.sessions import Session
-from .findings import Agreement
 
 log = logging.getLogger(__name__)
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 from sklearn.metrics import roc_curve
 
@@ -11,8 +9,8 @@ from ...edge import Framing, Network
 from ...edge.arrays import Bools, Floats, Ints
 from ...edge.metrics import auc, interval, resamples, wins
 from ...edge.samples import Samples
+from ..findings import METRICS, Detection, DetectorStudy
 from .dropout import losses, without
-from .findings import METRICS, Scores, Study
 
 _ROC_POINTS = 101
 
@@ -55,7 +53,7 @@ def best_threshold(probabilities: Floats, present: Bools) -> float:
     return float(tried[_of_counts(np.array(counts, float))["kappa"].argmax()])
 
 
-def held_out(probabilities: Floats, present: Bools, players: Ints, threshold: float) -> Scores:
+def held_out(probabilities: Floats, present: Bools, players: Ints, threshold: float) -> Detection:
     players = np.unique(players, return_inverse=True)[1]
     count = int(players.max()) + 1
     weights = np.vstack([np.ones(count), resamples(count)])  # first, the players as they are
@@ -71,7 +69,7 @@ def held_out(probabilities: Floats, present: Bools, players: Ints, threshold: fl
     found = {"auc": areas, **_of_counts(counts)}
 
     bins = np.array_split(np.argsort(probabilities), int(np.clip(len(present) // 30, 1, 10)))
-    return Scores(
+    return Detection(
         {name: float(found[name][0]) for name in METRICS},
         {name: interval(found[name][1:]) for name in METRICS if count > 1},
         _roc(probabilities, present),
@@ -79,19 +77,25 @@ def held_out(probabilities: Floats, present: Bools, players: Ints, threshold: fl
     )
 
 
-def of_network(
-    network: Network, test: Samples, framing: Framing, study: Study
-) -> dict[str, Scores]:
-    """Each state's scores, and its AUC in a game that lacks one modality."""
-    found, scores = test.through(network), {}
-    lost = [names[0] for names in losses(framing.modalities) if len(names) == 1]
-    damaged = {name: without(test, framing, name).through(network) for name in lost}
-    for index, (name, state) in enumerate(study.states.items()):
-        labels = test.labels[:, index]
-        scores[name] = replace(
-            held_out(found[:, index], labels > 0, test.players, state.threshold),
-            without={modality: auc(own[:, index], labels) for modality, own in damaged.items()},
-        )
+def by_state(
+    probabilities: Floats, test: Samples, thresholds: dict[str, float]
+) -> dict[str, Detection]:
+    """Score `probabilities`, which is [n, states], with each state at its own threshold."""
+    return {
+        name: held_out(probabilities[:, index], test.labels[:, index] > 0, test.players, threshold)
+        for index, (name, threshold) in enumerate(thresholds.items())
+    }
+
+
+def score_network(
+    network: Network, test: Samples, framing: Framing, study: DetectorStudy
+) -> dict[str, Detection]:
+    """Score each state, and add its AUC in a game that lacks one modality."""
+    scores = by_state(test.through(network), test, study.thresholds)
+    for modality in (names[0] for names in losses(framing.modalities) if len(names) == 1):
+        damaged = without(test, framing, modality).through(network)
+        for own, found, labels in zip(scores.values(), damaged.T, test.labels.T, strict=True):
+            own.without[modality] = auc(found, labels)
     return scores
 
 

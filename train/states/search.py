@@ -11,11 +11,12 @@ from itertools import product
 import numpy as np
 
 from ...edge.arrays import Bools, Floats, Ints
-from .classifiers import TREES, Calibration, Model, Training, vote
+from ..data.splits import pairs, stratified_folds
+from ..defaults import FUSIONS
+from ..findings import DetectorRecipe, Trial
+from .classifiers import TREES, Calibration, Classifier, Training, vote
 from .features import Channel
-from .findings import Recipe, Trial
-from .folds import pairs, stratified
-from .options import FUSIONS, GANS, Search
+from .options import GANS, SearchOptions
 from .scores import cross_validated
 from .selection import SELECTORS
 
@@ -24,7 +25,7 @@ Member = tuple[Pick, ...]  # what one classifier sees
 View = tuple[Member, ...]  # several members vote
 
 
-def views(channels: Sequence[Channel], search: Search) -> dict[str, View]:
+def views(channels: Sequence[Channel], search: SearchOptions) -> dict[str, View]:
     """Each modality alone and each fusion, given the channel of each column.
 
     Posture has two channels, so the full grid also fuses within it, as the paper does.
@@ -62,7 +63,7 @@ def alone(modality: str) -> str:
 
 
 @dataclass(eq=False)
-class Fold:
+class FoldTrainer:
     """One state's training rows. It remembers the work that recipes share."""
 
     x: Floats  # [rows, columns], in -1..1
@@ -79,7 +80,7 @@ class Fold:
     def selected(self, member: Member, selection: str) -> tuple[int, ...]:
         def inner() -> list[tuple[Ints, Ints]]:
             count, rng = min(4, len(np.unique(self.players))), np.random.default_rng([self.seed, 8])
-            return pairs(stratified(self.y * 1.0, self.players, count, rng))
+            return pairs(stratified_folds(self.y * 1.0, self.players, count, rng))
 
         chosen: list[int] = []
         for among, count in member:
@@ -89,13 +90,13 @@ class Fold:
             chosen += self._ranked[among, selection][:count].tolist()
         return tuple(chosen)
 
-    def fit(self, columns: tuple[int, ...], recipe: Recipe) -> Model:
+    def fit(self, columns: tuple[int, ...], recipe: DetectorRecipe) -> Classifier:
         if columns not in self._training:
             self._training[columns] = Training(self.x[:, columns], self.y, self.seed, self.trees)
         model = self._training[columns].fit(recipe.classifier, recipe.balance)
         return lambda x: model(x[:, columns])
 
-    def score(self, view: View, recipe: Recipe) -> Floats:
+    def score(self, view: View, recipe: DetectorRecipe) -> Floats:
         """The log-odds of the unseen rows."""
         found = []
         for member in view:
@@ -110,7 +111,7 @@ class Fold:
 class Detector:
     """Models that vote, calibrated to the state's true rate."""
 
-    models: tuple[Model, ...]
+    models: tuple[Classifier, ...]
     columns: tuple[int, ...]  # that they read
     calibration: Calibration
 
@@ -119,7 +120,7 @@ class Detector:
         return self.calibration(vote([model(x) for model in self.models]))
 
 
-class Contest:
+class DetectorSearch:
     """Every recipe that is tried for one state."""
 
     def __init__(
@@ -129,19 +130,21 @@ class Contest:
         present: Bools,
         players: Ints,
         folds: Ints,
-        search: Search,
+        search: SearchOptions,
         seed: int,
     ) -> None:
         """`scaled(fold)` is the table as the other folds would scale it."""
         self.views = views(channels, search)
-        self.trials: dict[Recipe, Trial] = {}
-        self.log_odds: dict[Recipe, Floats] = {}  # each row's, from the fold that held it out
+        self.trials: dict[DetectorRecipe, Trial] = {}
+        self.log_odds: dict[
+            DetectorRecipe, Floats
+        ] = {}  # each row's, from the fold that held it out
         self._present, self._dealt, self._search = present, folds, search
         self._folds = []
         for fold in np.unique(folds).tolist():
             x, seen = scaled(fold), folds != fold
             self._folds.append(
-                Fold(x[seen], present[seen], players[seen], x[~seen], search.select, seed)
+                FoldTrainer(x[seen], present[seen], players[seen], x[~seen], search.select, seed)
             )
 
     def run(self, pool: Executor) -> Trial:
@@ -161,10 +164,10 @@ class Contest:
 
     def add(self, recipes: Iterable[Sequence[str]], pool: Executor) -> None:
         order = np.argsort(self._dealt, kind="stable")
-        for recipe in (Recipe(*names) for names in recipes):
+        for recipe in (DetectorRecipe(*names) for names in recipes):
             possible = recipe.classifier != "discriminator" or recipe.balance in GANS
             if possible and recipe not in self.trials:
-                score = partial(Fold.score, view=self.views[recipe.view], recipe=recipe)
+                score = partial(FoldTrainer.score, view=self.views[recipe.view], recipe=recipe)
                 # A forest holds the GIL, and swaps the process's warning filters for each tree.
                 each = map if recipe.classifier == "forest" else pool.map
                 found = self.log_odds[recipe] = np.empty(len(order))
@@ -177,7 +180,7 @@ class Contest:
         trials = (t for t in self.trials.values() if view in (None, t.recipe.view))
         return max(trials, key=lambda trial: trial.scores[self._search.choose_by])
 
-    def refit(self, recipe: Recipe, whole: Fold) -> Detector:
+    def refit(self, recipe: DetectorRecipe, whole: FoldTrainer) -> Detector:
         chosen = [whole.selected(member, recipe.selection) for member in self.views[recipe.view]]
         return Detector(
             tuple(whole.fit(columns, recipe) for columns in chosen),
@@ -185,7 +188,7 @@ class Contest:
             Calibration.fit(self.log_odds[recipe], self._present),
         )
 
-    def late_fusion(self, detectors: dict[Recipe, Detector]) -> Detector:
+    def late_fusion(self, detectors: dict[DetectorRecipe, Detector]) -> Detector:
         """Of detectors that each have one member."""
         voted = vote([self.log_odds[recipe] for recipe in detectors])
         parts = detectors.values()

@@ -5,14 +5,14 @@ from __future__ import annotations
 import numpy as np
 
 from ...edge.arrays import Floats
-from .data import Observed
+from .data import StateData
 from .features import LEANING, Channel, Features
 
 _STATISTICS = ("min", "max", "median", "var")
 _POINTS = 512  # of a session; more would move a median or a variance little
 
 
-def so_far(data: Observed, features: Features) -> tuple[list[str], list[Channel], Floats]:
+def so_far(data: StateData, features: Features) -> tuple[list[str], list[Channel], Floats]:
     """Their names, their channels, and their values at each development observation."""
     samples, layer = data.development, features.layer
     levels = [s for s in features.statistics if s.name.endswith(": now")]

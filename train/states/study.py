@@ -18,17 +18,18 @@ from threadpoolctl import threadpool_limits
 from ...edge import InputError
 from ...edge.arrays import Floats
 from ...edge.framing import Windows
+from ...edge.samples import Samples
+from ..data.splits import pairs
+from ..findings import DetectorStudy, Score, StateStudy
 from ..nn.fit import one_thread
 from . import scores, session
 from .baselines import BASELINES
 from .classifiers import FINAL_TREES
-from .data import Observed
+from .data import StateData
 from .dropout import losses
 from .features import Channel, Features, Scaling, bank
-from .findings import Scores, StateStudy, Study
-from .folds import pairs
-from .options import Search
-from .search import Contest, Detector, Fold, alone
+from .options import SearchOptions
+from .search import Detector, DetectorSearch, FoldTrainer, alone
 
 log = logging.getLogger(__name__)
 
@@ -44,11 +45,14 @@ class Detectors:
     # For each state: the modalities that are lost -> the detector to use. With none, the winner.
     by_loss: tuple[dict[tuple[str, ...], Detector], ...]
     out_of_fold: Floats  # [development rows, states], the winners' calibrated log-odds
-    study: Study
+    study: DetectorStudy
 
     def columns(self, state: int) -> list[int]:
         """The features that any detector of a state reads."""
         return sorted({c for detector in self.by_loss[state].values() for c in detector.columns})
+
+    def score(self, test: Samples) -> Score:
+        return scores.by_state(special.expit(self(test.windows)), test, self.study.thresholds)
 
     def __call__(self, windows: Windows, lost: tuple[str, ...] = ()) -> Floats:
         """[n, states] calibrated log-odds, from the modalities that are not `lost`."""
@@ -71,7 +75,7 @@ def workers() -> Iterator[Executor]:
 
 
 def scaled_tables(
-    data: Observed, features: Features, extra: Floats | None = None
+    data: StateData, features: Features, extra: Floats | None = None
 ) -> Callable[[int], Floats]:
     """fold -> every development row's features, as fitted and scaled on the other folds."""
     samples, leaning = data.development, features.leaning
@@ -90,9 +94,9 @@ def scaled_tables(
     return scaled
 
 
-def study(
-    data: Observed,
-    search: Search,
+def compare_detectors(
+    data: StateData,
+    search: SearchOptions,
     seed: int = 0,
     joints: Sequence[str] = (),
     whole_session: bool = False,
@@ -121,13 +125,15 @@ def study(
         ):
             present = labels > 0
             shared = present, samples.players, data.folds, search, seed
-            contest = Contest(tables, channels, *shared)
-            winner = contest.run(pool)
+            searching = DetectorSearch(tables, channels, *shared)
+            winner = searching.run(pool)
             log.info("  %s: %s, AUC %.3f", name, winner.recipe, winner.scores["auc"])
-            whole = Fold(x, present, samples.players, x[:0], search.select, seed, FINAL_TREES)
-            by_loss.append(_refitted(contest, whole, channels))
+            whole = FoldTrainer(
+                x, present, samples.players, x[:0], search.select, seed, FINAL_TREES
+            )
+            by_loss.append(_refitted(searching, whole, channels))
             detector = by_loss[-1][()]
-            unseen.append(detector.calibration(contest.log_odds[winner.recipe]))
+            unseen.append(detector.calibration(searching.log_odds[winner.recipe]))
             found[name] = StateStudy(
                 observations=int(labels.sum() + tested.sum()),
                 players=len({*samples.players[present]}) + len({*data.test.players[tested > 0]}),
@@ -135,16 +141,16 @@ def study(
                 winner=winner,
                 features=[features.statistics[column].name for column in detector.columns],
                 threshold=scores.best_threshold(special.expit(unseen[-1]), present),
-                trials=list(contest.trials.values()),
+                trials=list(searching.trials.values()),
                 baselines={
                     kind: scores.cross_validated(log_odds, present, data.folds)["auc"]
                     for kind, log_odds in _out_of_fold(data, labels).items()
                 },
-                with_session=Contest(longer, channels + more_channels, *shared).run(pool)
+                with_session=DetectorSearch(longer, channels + more_channels, *shared).run(pool)
                 if whole_session
                 else None,
             )
-    summary = Study(
+    summary = DetectorStudy(
         found,
         data.passed_over,
         data.agreement,
@@ -156,22 +162,22 @@ def study(
 
 
 def _refitted(
-    contest: Contest, whole: Fold, channels: Sequence[Channel]
+    searching: DetectorSearch, whole: FoldTrainer, channels: Sequence[Channel]
 ) -> dict[tuple[str, ...], Detector]:
     """The winner, and for each loss of sensors the late fusion of the modalities that are left."""
-    refit = functools.cache(lambda recipe: contest.refit(recipe, whole))
-    winner = refit(contest.best().recipe)
+    refit = functools.cache(lambda recipe: searching.refit(recipe, whole))
+    winner = refit(searching.best().recipe)
     read = {channels[column][0] for column in winner.columns}
     modalities = sorted({modality for modality, _ in channels})
     found: dict[tuple[str, ...], Detector] = {(): winner}
     for lost in losses(modalities):
-        left = [contest.best(alone(name)).recipe for name in modalities if name not in lost]
+        left = [searching.best(alone(name)).recipe for name in modalities if name not in lost]
         unharmed = read.isdisjoint(lost)
-        found[lost] = winner if unharmed else contest.late_fusion({r: refit(r) for r in left})
+        found[lost] = winner if unharmed else searching.late_fusion({r: refit(r) for r in left})
     return found
 
 
-def _out_of_fold(data: Observed, labels: Floats) -> dict[str, Floats]:
+def _out_of_fold(data: StateData, labels: Floats) -> dict[str, Floats]:
     samples = data.development
     found: dict[str, Floats] = {kind: np.empty(len(labels)) for kind in BASELINES}
     for seen, unseen in pairs(data.folds):
@@ -180,21 +186,16 @@ def _out_of_fold(data: Observed, labels: Floats) -> dict[str, Floats]:
     return found
 
 
-def tested(data: Observed, detectors: Detectors) -> dict[str, dict[str, Scores]]:
-    """model -> state -> scores on the test players: of each baseline, and of the winner."""
-    samples, test = data.development, data.test
-    found: dict[str, dict[str, Scores]] = {kind: {} for kind in (*BASELINES, "winner")}
-    winners = special.expit(detectors(test.windows))
-    for index, (name, state) in enumerate(detectors.study.states.items()):
-        present, actual = samples.labels[:, index] > 0, test.labels[:, index] > 0
+def score_baselines(data: StateData) -> dict[str, Score]:
+    """Fit each baseline to the development players, and score it on the test players."""
+    samples, found = data.development, dict[str, Score]()
+    for kind, fit in BASELINES.items():
         with one_thread():
-            baselines = {kind: fit(samples, present) for kind, fit in BASELINES.items()}
-        for kind, model in baselines.items():
-            threshold = scores.best_threshold(special.expit(model(samples)), present)
-            found[kind][name] = scores.held_out(
-                special.expit(model(test)), actual, test.players, threshold
-            )
-        found["winner"][name] = scores.held_out(
-            winners[:, index], actual, test.players, state.threshold
-        )
+            models = [fit(samples, labels > 0) for labels in samples.labels.T]
+        thresholds = {
+            name: scores.best_threshold(special.expit(model(samples)), labels > 0)
+            for name, model, labels in zip(data.states, models, samples.labels.T, strict=True)
+        }
+        log_odds = np.column_stack([model(data.test) for model in models])
+        found[kind] = scores.by_state(special.expit(log_odds), data.test, thresholds)
     return found

@@ -8,10 +8,9 @@ import numpy as np
 from ...edge.arrays import Floats
 from ...edge.metrics import ccc
 from ...edge.samples import Samples
+from ..data.dataset import TraceData
 from ..data.scaling import front
-from ..data.windows import Data
-
-Baseline = Callable[[Samples], Floats]  # -> [n]
+from .scoring import Predict
 
 
 def matching(fitted: Floats, labels: Floats) -> Callable[[Floats], Floats]:
@@ -21,7 +20,7 @@ def matching(fitted: Floats, labels: Floats) -> Callable[[Floats], Floats]:
     return lambda raw: (raw - centre) * gain + level
 
 
-def _best(raw: Callable[[Samples], Floats], train: Samples, validation: Samples) -> Baseline:
+def _best(raw: Callable[[Samples], Floats], train: Samples, validation: Samples) -> Predict:
     """Of the models that `raw` evaluates, [models, n], the best on validation players."""
     matches = [matching(fitted, train.labels) for fitted in raw(train)]
     scores = [
@@ -32,7 +31,7 @@ def _best(raw: Callable[[Samples], Floats], train: Samples, validation: Samples)
     return lambda samples: matches[best](raw(samples)[best])
 
 
-def clock(data: Data) -> Baseline:
+def clock(data: TraceData) -> Predict:
     """A straight line in the time since the session began."""
     seconds, labels = data.train.seconds, data.train.labels
     sign = np.sign((seconds - seconds.mean()) @ labels)
@@ -40,7 +39,7 @@ def clock(data: Data) -> Baseline:
     return lambda samples: match(sign * samples.seconds)
 
 
-def ridge(data: Data) -> Baseline:
+def ridge(data: TraceData) -> Predict:
     """Ridge regression on the scaled window, with its penalty chosen on validation players."""
     inputs = front(data)
     train = data.train.at_most(2**24 // inputs.outputs)
@@ -55,7 +54,7 @@ def ridge(data: Data) -> Baseline:
     return _best(lambda s: s.through(lambda w: inputs(w) @ weights).T, train, data.validation)
 
 
-def boosting(data: Data) -> Baseline:
+def boosting(data: TraceData) -> Predict:
     """Gradient-boosted trees on the scaled window. Validation players choose depth and number."""
     from sklearn.ensemble import HistGradientBoostingRegressor
 
@@ -84,9 +83,13 @@ def boosting(data: Data) -> Baseline:
     return _best(lambda samples: samples.through(every_twentieth).T, train, data.validation)
 
 
-BASELINES: dict[str, Callable[[Data], Baseline]] = {
+Baseline = Callable[[TraceData], Predict]
+BASELINES: dict[str, Baseline] = {
     "clock": clock,
     "ridge": ridge,
     "boosting": boosting,
 }
-USUAL = ("clock", "ridge")  # a build shows these; boosting would take as long as the training
+
+
+# A build shows these two. Boosting would take as long as the training.
+QUICK_BASELINES: dict[str, Baseline] = {"clock": clock, "ridge": ridge}

@@ -11,9 +11,10 @@ import numpy as np
 
 from ...edge.arrays import Floats
 from ...edge.samples import Samples
+from ..data.dataset import TraceData
 from ..data.scaling import front, window_means
-from ..data.windows import Data
-from .baselines import Baseline, matching, ridge
+from .baselines import matching, ridge
+from .scoring import Predict
 
 _TREES = 40
 _LEAF_SHARE = 0.03  # of the windows; smaller leaves learn single players
@@ -32,7 +33,7 @@ def standardised(samples: Samples) -> Samples:
     return replace(samples, labels=matching(scores, samples.labels)(scores).astype(np.float32))
 
 
-def _trees(data: Data, seed: int) -> Baseline:
+def _trees(data: TraceData, seed: int) -> Predict:
     from sklearn.ensemble import ExtraTreesRegressor
 
     means, train = window_means(front(data)), data.train.at_most(8192)
@@ -44,7 +45,7 @@ def _trees(data: Data, seed: int) -> Baseline:
     return lambda samples: match(forest.predict(samples.through(means)))
 
 
-def ensemble(data: Data, seed: int) -> Baseline:
+def ensemble(data: TraceData, seed: int) -> Predict:
     data = replace(data, train=standardised(data.train))
     members = ridge(data), _trees(data, seed)
     return lambda samples: np.mean([member(samples) for member in members], axis=0)

@@ -10,19 +10,19 @@ from ...edge import Network
 from ...edge.arrays import Floats
 from ...edge.metrics import ccc
 from ...edge.network import Dense
+from ..data.dataset import TraceData
 from ..data.scaling import front, window_means
-from ..data.windows import Data
 from ..nn.backprop import Regression
-from ..nn.fit import Stack, absorb, ccc_loss, forward, he_layers, one_thread, ramp, with_output
+from ..nn.fit import Stack, absorb, ccc_loss, forward, he_layers, ramp, with_output
 from .ensemble import ensemble
 
-Recipe = Callable[[Data, Sequence[int], np.random.Generator], Network]
+Recipe = Callable[[TraceData, Sequence[int], np.random.Generator], Network]
 
 INPUT_SPREAD = 0.25  # about the standard deviation of a feature that is scaled to 0..1
 _CLEARLY = 0.965  # of 1 - CCC; at a CCC of 0.4, a lead of 0.02, which chance seldom gives
 
 
-def paper_examples(data: Data) -> tuple[Network, Floats, Floats]:
+def paper_examples(data: TraceData) -> tuple[Network, Floats, Floats]:
     """The paper's scaling, its scaled training windows, and their labels, [n, 1]."""
     inputs, framing = front(data, min_variance=0.01), data.framing
     hop = max(1, framing.window_ticks - round(1 / framing.tick_seconds))  # a 1 s overlap
@@ -32,7 +32,7 @@ def paper_examples(data: Data) -> tuple[Network, Floats, Floats]:
     return inputs, train.through(lambda w: inputs(w, np.float32)), train.labels[:, None]
 
 
-def paper(data: Data, hidden: Sequence[int], rng: np.random.Generator) -> Network:
+def paper(data: TraceData, hidden: Sequence[int], rng: np.random.Generator) -> Network:
     """Pinitas and Katsifis: MSE, Adam, 100 epochs, batches of 200, and no regularisation."""
     inputs, x, y = paper_examples(data)
     stack = Regression(he_layers([inputs.outputs, *hidden, 1], rng), rate=1e-3)
@@ -45,7 +45,7 @@ def paper(data: Data, hidden: Sequence[int], rng: np.random.Generator) -> Networ
     return inputs.with_dense(stack.layers())
 
 
-def default(data: Data, hidden: Sequence[int], rng: np.random.Generator) -> Network:
+def default(data: TraceData, hidden: Sequence[int], rng: np.random.Generator) -> Network:
     """A student of the ensemble, unless learning from the labels themselves is clearly better.
 
     The student wins where labels are as noisy as people's usually are.
@@ -64,7 +64,7 @@ def _small_layers(widths: Sequence[int], rng: np.random.Generator) -> list[Dense
     return layers
 
 
-def _distilled(data: Data, hidden: Sequence[int], rng: np.random.Generator) -> Network:
+def _distilled(data: TraceData, hidden: Sequence[int], rng: np.random.Generator) -> Network:
     """Fitted to the ensemble's outputs. It reads each feature's mean over the window."""
     inputs, train, ticks, steps = (
         front(data),
@@ -89,7 +89,7 @@ def _distilled(data: Data, hidden: Sequence[int], rng: np.random.Generator) -> N
     return inputs.with_dense([replace(first, weight=np.tile(first.weight / ticks, ticks)), *rest])
 
 
-def _direct(data: Data, hidden: Sequence[int], rng: np.random.Generator) -> Network:
+def _direct(data: TraceData, hidden: Sequence[int], rng: np.random.Generator) -> Network:
     """CCC loss, with input noise, weight decay, weight averaging and early stopping."""
     steps, check_every, patience = 2000, 50, 4
     inputs, train = front(data), data.train
@@ -133,8 +133,3 @@ def _matched(layers: Sequence[Dense], x: Floats, labels: Floats) -> list[Dense]:
 
 
 RECIPES: dict[str, Recipe] = {"default": default, "paper": paper}
-
-
-def train(data: Data, recipe: str, hidden: Sequence[int], seed: int) -> Network:
-    with one_thread():
-        return RECIPES[recipe](data, hidden, np.random.default_rng([seed, 1]))

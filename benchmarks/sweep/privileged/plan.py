@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -12,46 +11,45 @@ from typing import Any
 import numpy as np
 
 from ....edge.arrays import Floats
-from ....edge.metrics import interval, resamples
+from ....train.data.dataset import TraceData
+from ....train.defaults import PIXEL_HIDDEN
 from ....train.privileged import protocol
-from ....train.privileged.lab import Lab
-from ....train.simulation.arena import any_simulated
+from ....train.privileged.data import PairedData
 from ..running import Rows, Sweep
 from ..tasks import Result, Task, key
+from .summary import FUSION, MAJORITY, NO_TEACHER, PIXEL_ONLY, STUDENT, TEACHER, summarise
 
-MAJORITY, TEACHER, FUSION, STUDENT = "majority class", "teacher", "fusion", "student"
-NO_TEACHER, PIXEL_ONLY = "no teacher", "pixel-only"
-
-Model = tuple[str, float | None]  # and its alpha
-Fold = tuple[float, int, int]  # the window's seconds, the repeat, and which of the five
+Contender = tuple[str, float | None]  # and its alpha
+FoldIndex = tuple[float, int, int]  # the window's seconds, the repeat, and which of the five
 
 
 @dataclass(frozen=True)
-class Source:
+class PairedSweepData:
     name: str
-    lab: Lab
+    paired: PairedData
     identity: str  # the same only for the same rows and videos, read in the same way
+    example: TraceData  # the student's windows in any one fold
 
     @property
     def untaught(self) -> str:
         """The student's network with no teacher."""
-        return NO_TEACHER if self.lab.films is None else PIXEL_ONLY
+        return PIXEL_ONLY if self.example.screen else NO_TEACHER
 
 
 @dataclass(frozen=True)
-class Privileged:
-    sources: Sequence[Source]
+class PrivilegedPlan:
+    sources: Sequence[PairedSweepData]
     windows: Sequence[float] = protocol.WINDOWS
     alphas: Sequence[float] = protocol.ALPHAS
     repeats: Sequence[int] = range(protocol.REPEATS)
     label_delay: float = 0.0
     max_epochs: int = protocol.MAX_EPOCHS
 
-    def folds(self) -> Iterator[tuple[Source, Fold]]:
+    def folds(self) -> Iterator[tuple[PairedSweepData, FoldIndex]]:
         return product(self.sources, product(self.windows, self.repeats, range(protocol.FOLDS)))
 
-    def pieces(self, source: Source, fold: Fold) -> dict[str, Model]:
-        models: list[Model] = [(n, None) for n in (MAJORITY, TEACHER, source.untaught, FUSION)]
+    def pieces(self, source: PairedSweepData, fold: FoldIndex) -> dict[str, Contender]:
+        models: list[Contender] = [(n, None) for n in (MAJORITY, TEACHER, source.untaught, FUSION)]
         models += [(STUDENT, alpha) for alpha in self.alphas]
         causes = "privileged", source.identity, self.label_delay, self.max_epochs
         return {key(*causes, fold, model): model for model in models}
@@ -60,7 +58,7 @@ class Privileged:
         return [
             Task(
                 f"{source.name}, {fold[0]:g} s, repeat {fold[1]}, fold {fold[2]}",
-                functools.partial(_fold, source.lab, fold, self.label_delay, self.max_epochs),
+                functools.partial(_fold, source.paired, fold, self.label_delay, self.max_epochs),
                 self.pieces(source, fold),
             )
             for source, fold in self.folds()
@@ -69,9 +67,8 @@ class Privileged:
     def tables(self, found: Mapping[str, Result]) -> dict[str, Rows]:
         rows = []
         for source, fold in self.folds():
-            simulated = any_simulated(source.lab.players)
             own: Rows = [
-                {"dataset": source.name, "simulated": simulated}
+                {"dataset": source.name, "simulated": source.example.manifest.simulated}
                 | dict(zip(("window", "repeat", "fold"), fold, strict=True))
                 | {"model": model, "alpha": alpha, "chosen": False}
                 | {**found[name].figures, "error": found[name].error}
@@ -90,15 +87,21 @@ class Privileged:
     def report(self, sweep: Sweep) -> dict[str, bytes]:
         from .report import report
 
-        return report(sweep, {source.name: source.lab.privileged for source in self.sources})
+        return report(sweep, {source.name: source.paired.privileged for source in self.sources})
 
 
-def _fold(lab: Lab, fold: Fold, label_delay: float, max_epochs: int) -> Callable[[Model], Result]:
+def _fold(
+    paired: PairedData, fold: FoldIndex, label_delay: float, max_epochs: int
+) -> Callable[[Contender], Result]:
     from ....train.nn.fit import one_thread
-    from ....train.privileged.networks import TEST, VALIDATION, Experiment
+    from ....train.pixels.estimator import screen_branch
+    from ....train.privileged.networks import TEST, VALIDATION, FoldClassifiers, summary_branch
 
-    experiment = Experiment(protocol.fold(lab, *fold, label_delay), fold[1:], max_epochs)
-    train, validation, test = experiment.data.parts.values()
+    split = protocol.fold(paired, *fold, label_delay)
+    data = split.student
+    student = screen_branch(data, PIXEL_HIDDEN) if data.screen else summary_branch(data)
+    classifiers = FoldClassifiers(split, student, fold[1:], max_epochs)
+    train, validation, test = data.parts.values()
 
     def scored(high: Sequence[Floats]) -> dict[str, Any]:
         """`high` is the probabilities for the validation and for the test windows."""
@@ -117,66 +120,18 @@ def _fold(lab: Lab, fold: Fold, label_delay: float, max_epochs: int) -> Callable
             "counts": np.bincount(test.players, minlength=len(test.names)).tolist(),
         }
 
-    def work(piece: Model) -> Result:
+    def work(piece: Contender) -> Result:
         name, alpha = piece
         if name == MAJORITY:
             return Result(
                 scored([np.full(len(p), train.labels.mean()) for p in (validation, test)])
             )
         with one_thread():
-            others = {TEACHER: lambda: experiment.teacher, FUSION: experiment.fusion}
-            model = others[name]() if name in others else experiment.student(alpha or 0.0)
+            others = {TEACHER: lambda: classifiers.teacher, FUSION: classifiers.fusion}
+            model = others[name]() if name in others else classifiers.student(alpha or 0.0)
             figures = scored([model(p)[1].softmax(dim=1)[:, 1].numpy() for p in (VALIDATION, TEST)])
         # A pixel student is kept, so that it can be pruned without being trained again.
-        kept = model.network().to_bytes() if lab.films and name == STUDENT else b""
+        kept = model.network().to_bytes() if data.screen and name == STUDENT else b""
         return Result({**figures, "epochs": model.epochs}, kept)
 
     return work
-
-
-def _title(row: Mapping[str, Any]) -> str:
-    return str(row["model"]) + ("" if row["alpha"] is None else f", alpha {row['alpha']:g}")
-
-
-def by_player(rows: Rows) -> Floats:
-    """[2, players]: each one's right answers and windows, over every fold that tested them."""
-    totals = defaultdict[str, Floats](lambda: np.zeros(2))
-    for row in rows:
-        for player, *counts in zip(row["players"], row["right"], row["counts"], strict=True):
-            totals[player] += counts
-    return np.array([totals[player] for player in sorted(totals)]).T
-
-
-def estimate(right: Floats, counts: Floats) -> tuple[float, float, float]:
-    """A pooled share, and its 95% interval from resampling players."""
-    draws = resamples(len(counts))
-    return float(right.sum() / counts.sum()), *interval(
-        draws @ right / np.maximum(draws @ counts, 1)
-    )
-
-
-def summarise(rows: Rows) -> dict[str, Rows]:
-    """Accuracies, and the chosen student's paired differences, on folds where every model ended."""
-    folds = defaultdict(list)
-    for row in rows:
-        folds[row["dataset"], row["window"], row["repeat"], row["fold"]].append(row)
-    grouped = defaultdict[tuple[str, float], dict[str, Rows]](lambda: defaultdict(list))
-    for place, own in folds.items():
-        others = [row for row in own if row["model"] != STUDENT and not row["error"]]
-        if len(others) == 4 and any(row["chosen"] for row in own):
-            for row in own:
-                grouped[place[:2]][_title(row)].append(row)
-            grouped[place[:2]][STUDENT] += [row for row in own if row["chosen"]]
-
-    summary, differences = list[dict[str, Any]](), list[dict[str, Any]]()
-    for models in grouped.values():
-        common = {name: models[STUDENT][0][name] for name in ("dataset", "simulated", "window")}
-        sums = {name: by_player(own) for name, own in models.items()}
-        for name, (right, counts) in sums.items():
-            found = zip(("accuracy", "low", "high"), estimate(right, counts), strict=True)
-            summary.append({**common, "model": name, **dict(found), "folds": len(models[name])})
-        for name in filter(sums.__contains__, (NO_TEACHER, PIXEL_ONLY, FUSION, TEACHER, MAJORITY)):
-            lead = estimate(sums[STUDENT][0] - sums[name][0], sums[name][1])
-            found = zip(("difference", "low", "high"), lead, strict=True)
-            differences.append({**common, "student_minus": name, **dict(found)})
-    return {"summary": summary, "differences": differences}

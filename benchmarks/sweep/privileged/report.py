@@ -9,10 +9,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ...report import plots
-from ...report.tables import Table, as_text
+from ...text import TextTable, as_text
 from .. import page
 from ..running import Rows, Sweep
-from .plan import FUSION, MAJORITY, NO_TEACHER, PIXEL_ONLY, STUDENT, TEACHER
+from .summary import FUSION, MAJORITY, NO_TEACHER, PIXEL_ONLY, STUDENT, TEACHER
 
 _COLOURS = {
     MAJORITY: "#999999",
@@ -28,7 +28,7 @@ def _of(sweep: Sweep, table: str, dataset: str) -> Rows:
     return [row for row in sweep.tables[table] if row["dataset"] == dataset]
 
 
-def _by_window(rows: Rows, name: str, value: str, title: str, sign: str = "") -> Table:
+def _by_window(rows: Rows, name: str, value: str, title: str, sign: str = "") -> TextTable:
     """A row for each `name`, and a column for each window, in percentage points."""
     windows = list(dict.fromkeys(row["window"] for row in rows))
     cells = {
@@ -43,11 +43,11 @@ def _by_window(rows: Rows, name: str, value: str, title: str, sign: str = "") ->
     ]
 
 
-def accuracies(sweep: Sweep, dataset: str) -> Table:
+def accuracies(sweep: Sweep, dataset: str) -> TextTable:
     return _by_window(_of(sweep, "summary", dataset), "model", "accuracy", "accuracy, %")
 
 
-def differences(sweep: Sweep, dataset: str) -> Table:
+def differences(sweep: Sweep, dataset: str) -> TextTable:
     rows = _of(sweep, "differences", dataset)
     return _by_window(rows, "student_minus", "difference", "student minus", "+")
 

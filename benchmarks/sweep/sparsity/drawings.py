@@ -9,8 +9,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ....train.traces.scoring import TITLES
 from ..page import Mean
-from .measures import TITLES
 from .panel import Panel, mean
 from .work import SCRATCH
 

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from ....edge.network import Dense
+from ....train.data.dataset import TraceData
 from ....train.data.scaling import front
-from ....train.data.windows import Data
 from ....train.pruning.scores import Variance
 from ....train.pruning.user_scores import REGISTERED, UserScore
 from ....train.traces.baselines import BASELINES
@@ -23,7 +23,7 @@ from ...measure import host
 from ..running import Rows, Sweep
 from ..tasks import Result, Task, key
 from . import work
-from .work import SCRATCH, Cut, Split
+from .work import SCRATCH, Split, Variant
 
 _SCRATCH_FROM = 0.8  # below this, a network from scratch would be the dense one over again
 _REPAIRED = ("np-vr", "bp-vr")
@@ -31,13 +31,13 @@ _COSTS = ("backend", "precision", "bytes", "latency_p50_us", "latency_p99_us", "
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class SweepData:
     """One data set, or one game of it."""
 
     name: str
     split: Split
     identity: str  # changes with its rows, and with every setting that shapes its windows
-    example: Data  # any one split
+    example: TraceData  # any one split
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class _Cell:
     costs: str | None = None
 
 
-def _identity(user: UserScore, data: Data) -> str:
+def _identity(user: UserScore, data: TraceData) -> str:
     """Of a user's score: its source, and its answer for a made-up network.
 
     The answer changes with what the source doesn't show, such as a constant or a helper.
@@ -88,8 +88,8 @@ def _identity(user: UserScore, data: Data) -> str:
     return f"{user.removes} {digest.hexdigest()}"
 
 
-class Study:
-    def __init__(self, sources: Sequence[Source], grid: Grid) -> None:
+class SparsityPlan:
+    def __init__(self, sources: Sequence[SweepData], grid: Grid) -> None:
         self._grid, self._machine = grid, host.board().model
         self._tasks: list[Task] = []
         self._cells: list[_Cell] = []
@@ -104,7 +104,7 @@ class Study:
     def tasks(self) -> list[Task]:
         return self._tasks
 
-    def _add_baselines(self, source: Source, seed: int) -> None:
+    def _add_baselines(self, source: SweepData, seed: int) -> None:
         pieces = {key(source.identity, seed, name): name for name in BASELINES}
         prepare = functools.partial(work.baselines, source.split, seed)
         self._tasks.append(Task(f"{source.name}, seed {seed}: baselines", prepare, pieces))
@@ -112,37 +112,46 @@ class Study:
             self._cells.append(_Cell(_row(source, seed, baseline=baseline), name))
 
     def _add_network(
-        self, source: Source, seed: int, recipe: str, hidden: tuple[int, ...], users: dict[str, str]
+        self,
+        source: SweepData,
+        seed: int,
+        recipe: str,
+        hidden: tuple[int, ...],
+        users: dict[str, str],
     ) -> None:
         dense, layers = key(source.identity, seed, recipe, hidden), ",".join(map(str, hidden))
         framing = source.example.framing
         widths = [framing.window_ticks * len(framing.features), *hidden]
         size = sum(a * b for a, b in pairwise(widths)) / 1e6  # costs are about a core's seconds
 
-        def add(doing: str, work: Any, pieces: Mapping[str, Any], cost: float, **how: Any) -> None:
+        def add(
+            doing: str, prepare: Any, pieces: Mapping[str, Any], cost: float, **how: Any
+        ) -> None:
             title = f"{source.name}, seed {seed}: {doing} {layers}"
-            work = functools.partial(work, source.split, seed, recipe)
-            self._tasks.append(Task(title, work, pieces, cost=cost, **how))
+            prepare = functools.partial(prepare, source.split, seed, recipe)
+            self._tasks.append(Task(title, prepare, pieces, cost=cost, **how))
 
-        pruned: dict[str, Cut] = {}
-        scratch: dict[str, Cut] = {}
-        timed: dict[str, tuple[Cut, bool]] = {}
+        pruned: dict[str, Variant] = {}
+        scratch: dict[str, Variant] = {}
+        timed: dict[str, tuple[Variant, bool]] = {}
         for pruner, variance, level in self._grid.cuts():
             setting = variance and (variance.weight, variance.form)
             name = key(dense, *((users.get(pruner, pruner), setting, level) if level else ()))
-            cut = Cut(REGISTERED.get(pruner, pruner), variance, level) if level else Cut()
-            (scratch if pruner == SCRATCH else pruned)[name] = cut
+            variant = (
+                Variant(REGISTERED.get(pruner, pruner), variance, level) if level else Variant()
+            )
+            (scratch if pruner == SCRATCH else pruned)[name] = variant
             costs = None
             if self._grid.bench:
                 every_artifact = seed == self._grid.seeds[0]
-                timed[costs := key(name, self._machine, every_artifact)] = cut, every_artifact
+                timed[costs := key(name, self._machine, every_artifact)] = variant, every_artifact
             which = {"baseline": pruner} if pruner == SCRATCH else {"pruner": pruner}
             row = _row(source, seed, recipe=recipe, hidden=layers, **which, sparsity=level)
             if pruner != SCRATCH:
                 row["variance_weight"], row["score_form"] = setting or (None, None)
             self._cells.append(_Cell(row, name, costs))
 
-        repaired = np.mean([cut.pruner in _REPAIRED for cut in pruned.values()])
+        repaired = np.mean([variant.pruner in _REPAIRED for variant in pruned.values()])
         add("training", work.training, {dense: hidden}, 2 + 18 * size)
         each = 0.05 + 0.3 * size + float(repaired) * (0.6 + 2 * size)
         add("pruning", work.accuracy, pruned, each, needs=(dense,))
@@ -173,8 +182,13 @@ class Study:
         return report(sweep)
 
 
-def _row(source: Source, seed: int, **model: Any) -> dict[str, Any]:
-    return {"dataset": source.name, "simulated": source.example.simulated, **model, "seed": seed}
+def _row(source: SweepData, seed: int, **model: Any) -> dict[str, Any]:
+    return {
+        "dataset": source.name,
+        "simulated": source.example.manifest.simulated,
+        **model,
+        "seed": seed,
+    }
 
 
 def _set_beside(results: Rows, baselines: Rows) -> None:

@@ -6,21 +6,21 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ....train.traces.scoring import TITLES
 from ...report import plots
-from ...report.tables import Table
+from ...text import TextTable, as_text
 from .. import page
 from ..page import Part, Section
 from ..running import Rows, Sweep
 from . import drawings
 from .drawings import percent
-from .measures import TITLES
 from .panel import Panel, mean, panels
 
 _TIMED = {"latency_p50_us": "median call from Python, µs", "bytes": "library, bytes"}
 _LISTED_FAILURES = 50
 
 
-def summary(panel: Panel) -> Table:
+def ccc_table(panel: Panel) -> TextTable:
     """Test CCC, with a row for each level and a column for each way of getting there."""
     models = panel.pruners | {n: levels for n, levels in panel.baselines.items() if any(levels)}
     return [["removed", *models]] + [
@@ -34,7 +34,11 @@ def baselines(panel: Panel) -> str:
     return f"Baselines: {', '.join(found)}."
 
 
-def _measures(panel: Panel, prefix: str = "") -> Table:
+def summary(sweep: Sweep) -> list[str]:
+    return [f"{p.title}: test CCC\n{as_text(ccc_table(p))}\n{baselines(p)}" for p in panels(sweep)]
+
+
+def _measures(panel: Panel, prefix: str = "") -> TextTable:
     table = [["model", "removed", "seeds", *TITLES.values()]]
     for name, levels in (panel.pruners | panel.baselines).items():
         for level, rows in levels.items():
@@ -46,7 +50,7 @@ def _measures(panel: Panel, prefix: str = "") -> Table:
     return table
 
 
-def _pairs(panel: Panel) -> Table:
+def _pairs(panel: Panel) -> TextTable:
     figures = ("ccc", "worst_tenth_ccc", "validation_ccc", "validation_worst_tenth_ccc")
     table = [["pair", "removed", "CCC", "worst tenth", "validation CCC", "validation worst tenth"]]
     for level in filter(None, panel.levels):
@@ -57,7 +61,7 @@ def _pairs(panel: Panel) -> Table:
     return table
 
 
-def _artifacts(panel: Panel) -> Table:
+def _artifacts(panel: Panel) -> TextTable:
     table = [["model", "removed", "artifact", "CCC", "kB", "p50 us", "p99 us", "peak MB"]]
     for name, levels in panel.artifacts.items():
         for level, rows in levels.items():
@@ -81,7 +85,7 @@ def _parts(panel: Panel) -> Iterator[Part]:
         "dense network of that size, trained from the start by the same recipe. A constant output "
         f"has a CCC of 0, which may be above the worst tenth's. {baselines(panel)}",
         drawings.curves(panel),
-        summary(panel),
+        ccc_table(panel),
     )
     if panel.artifacts:
         machine = next(rows for m in panel.artifacts.values() for rows in m.values())[0]["machine"]
@@ -109,7 +113,7 @@ def _parts(panel: Panel) -> Iterator[Part]:
     yield Part("Validation players", about, table=_measures(panel, "validation_"), folded=True)
 
 
-def failures(rows: Rows) -> Table:
+def failures(rows: Rows) -> TextTable:
     columns = ("dataset", "recipe", "hidden", "pruner", "baseline", "sparsity", "seed")
     return [["model", "error"]] + [
         [", ".join(f"{name} {row[name]}" for name in columns if name in row), row["error"]]

@@ -1,54 +1,56 @@
-"""The work of a sparsity study: training, pruning, scoring and timing one split's models.
+"""A worker runs these functions to train, prune, score and time the models of one split.
 
 torch is imported late, so that a process that only shares the work out never waits for it.
 """
 
 from __future__ import annotations
 
-import functools
-import tempfile
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
-from ....edge import CheckFailed, Manifest, Network
-from ....edge.arrays import Floats
+from ....edge import Network
 from ....edge.backends.onnx import session
-from ....edge.bundle import write_files
-from ....edge.compact import compact
-from ....edge.samples import Samples
-from ....train import defaults
-from ....train.data.windows import Data
+from ....train.data.dataset import TraceData
+from ....train.defaults import VALIDATION_WINDOWS
 from ....train.pruning import masks
 from ....train.pruning.scores import Variance
 from ....train.pruning.user_scores import UserScore
 from ....train.traces.baselines import BASELINES
+from ....train.traces.scoring import Predict, score
 from ...measure import host
-from ...measure.rows import Request
 from ..tasks import Result
-from .measures import scored
 
 SCRATCH = "scratch"
-_MOST_VALIDATION = 32_768
 
-Split = Callable[[int], Data]  # from a seed
+Split = Callable[[int], TraceData]  # takes a seed
 
 
 @dataclass(frozen=True)
-class Cut:
-    """How to get one model from a dense network."""
+class Variant:
+    """A Variant says how to get one model from a dense network."""
 
     pruner: str | UserScore = "none"  # or SCRATCH, which trains a network of that size anew
     variance: Variance | None = None
     sparsity: float = 0.0
 
 
-def _judged_on(data: Data) -> tuple[Samples, Samples]:
-    return data.validation.at_most(_MOST_VALIDATION), data.test
+def _figures(predict: Predict, data: TraceData) -> dict[str, Any]:
+    """Score a model, and lay its figures out as the columns of a row."""
+    found, test = score(predict, data.validation, data.test), data.test
+    low, high = found.interval or (None, None)
+    players = (test.names[player] for player in np.unique(test.players))
+    return {
+        **found.test_measures,
+        "by_player": dict(zip(players, found.by_player, strict=True)),
+        "ccc_low": low,
+        "ccc_high": high,
+        **{f"validation_{name}": value for name, value in found.validation_measures.items()},
+    }
 
 
 def baselines(split: Split, seed: int) -> Callable[[str], Result]:
@@ -57,74 +59,72 @@ def baselines(split: Split, seed: int) -> Callable[[str], Result]:
 
     def baseline(name: str) -> Result:
         with threadpool_limits(1):
-            return Result(scored(BASELINES[name](data), *_judged_on(data)))
+            return Result(_figures(BASELINES[name](data), data))
 
     return baseline
 
 
 def training(split: Split, seed: int, recipe: str) -> Callable[[tuple[int, ...]], Result]:
-    from ....train.traces import recipes
+    from ....train.traces.estimator import TraceEstimator
 
     data = split(seed)
-    return lambda hidden: Result(content=recipes.train(data, recipe, hidden, seed).to_bytes())
+    return lambda hidden: Result(
+        content=TraceEstimator(recipe, hidden, seed).fit(data).network.to_bytes()
+    )
 
 
-class Models:
-    """What can be made of one dense network. Its statistics are gathered once, when first asked."""
+class _Variants:
+    """This makes the variants of one dense network, whose statistics are gathered only once."""
 
     def __init__(self, split: Split, seed: int, recipe: str, dense: bytes) -> None:
-        from ....train.pruning.pruners import Pruning
+        from ....train.traces.estimator import TraceEstimator
 
-        self._data, self._seed, self._recipe = split(seed), seed, recipe
-        self._dense = Network.from_bytes(dense)
-        pruning = Pruning(self._dense, self._data.train, self._data.validation, seed)
-        self._pruner = functools.lru_cache(1)(pruning.prepare)
-        self._parts = _judged_on(self._data)
+        self._data, self._estimator = split(seed), TraceEstimator(recipe, seed=seed)
+        self._fitted = self._estimator.restore(self._data, Network.from_bytes(dense))
 
-    def make(self, cut: Cut) -> Network:
-        from ....train.traces import recipes
+    def _make(self, variant: Variant) -> Network:
+        from ....train.estimator import shrink
+        from ....train.pruning.search import Budget
 
-        if cut.pruner == SCRATCH:
-            hidden = masks.hidden_widths(self._dense.dense, cut.sparsity)
-            return recipes.train(self._data, self._recipe, hidden, self._seed)
-        return self._pruner(cut.pruner, cut.variance)(cut.sparsity)
+        if variant.pruner == SCRATCH:
+            hidden = tuple(masks.hidden_widths(self._fitted.network.dense, variant.sparsity))
+            return shrink(replace(self._estimator, hidden=hidden).fit(self._data), "none").network
+        return shrink(
+            self._fitted, variant.pruner, Budget(variant.sparsity), variant.variance
+        ).network
 
-    def accuracy(self, cut: Cut) -> Result:
+    def accuracy(self, variant: Variant) -> Result:
         from ....export.onnx import to_onnx
 
-        small = compact(self.make(cut))
-        run = session(to_onnx(small)).run  # quicker than NumPy: it packs the weights once
-
-        def model(samples: Samples) -> Floats:
-            return samples.through(lambda windows: run(None, {"windows": windows})[0])
-
+        network = self._make(variant)
+        run = session(to_onnx(network)).run  # quicker than NumPy: it packs the weights once
         with threadpool_limits(1):
-            found = scored(model, *self._parts)
-        return Result({**found, "weights": small.weights, "shape": small.shape})
+            found = _figures(
+                lambda s: s.through(lambda w: run(None, {"windows": w})[0]), self._data
+            )
+        return Result({**found, "weights": network.weights, "shape": network.shape})
 
-    def costs(self, piece: tuple[Cut, bool]) -> Result:
-        """Of the artifact that a game would load, and, if asked, then of all the others."""
+    def costs(self, piece: tuple[Variant, bool]) -> Result:
+        """Measure the artifact that a game would load, and then, if asked, all the others."""
         from ....export.bundle import make_bundle
         from ....export.c.libraries import host_targets
 
-        (cut, every_artifact), data = piece, self._data
-        manifest = Manifest(data.framing, (data.output,), {}, data.simulated)
-        calibration = data.train.at_most(defaults.CALIBRATION_WINDOWS).windows[:]
-        bundle = make_bundle(self.make(cut), manifest, calibration, self._parts[0], host_targets())
-        default = "native", bundle.manifest.native_precision
-        with tempfile.TemporaryDirectory() as scratch:
-            folder, holdout = Path(scratch), Path(scratch) / "holdout.npz"
-            write_files(folder, {**bundle.contents(), holdout.name: data.test.to_bytes()})
-            rows = host.measure(Request(folder, holdout, 0, *(() if every_artifact else default)))
-        for row in filter(lambda row: row.error, rows):
-            raise CheckFailed(f"{row.name}: {row.error}")
-        rows.sort(key=lambda row: (row.backend, row.precision) != default)
-        return Result({"artifacts": list(map(asdict, rows))})
+        (variant, every_artifact), data = piece, self._data
+        calibration = self._fitted.calibration.windows[:]
+        validation = data.validation.at_most(VALIDATION_WINDOWS)
+        bundle = make_bundle(
+            self._make(variant), data.manifest, calibration, validation, host_targets()
+        )
+        default = {"backend": "native", "precision": bundle.manifest.native_precision}
+        only: dict[str, Any] = {} if every_artifact else default
+        rows = list(map(asdict, host.measure_in_memory(bundle, data.test, frames=0, **only)))
+        rows.sort(key=lambda row: not default.items() <= row.items())
+        return Result({"artifacts": rows})
 
 
-def accuracy(*arguments: Any) -> Callable[[Cut], Result]:
-    return Models(*arguments).accuracy
+def accuracy(*arguments: Any) -> Callable[[Variant], Result]:
+    return _Variants(*arguments).accuracy
 
 
-def costs(*arguments: Any) -> Callable[[tuple[Cut, bool]], Result]:
-    return Models(*arguments).costs
+def costs(*arguments: Any) -> Callable[[tuple[Variant, bool]], Result]:
+    return _Variants(*arguments).costs

@@ -13,7 +13,7 @@ from affectedge.benchmarks.measure.gate import Limits, judge
 from affectedge.benchmarks.measure.rows import Board, Row
 from affectedge.edge import InputError
 from affectedge.edge.backends import native
-from affectedge.edge.bundle import write_files
+from affectedge.edge.storage import write_files
 from helpers import ROOT, assert_refused, with_wrong_library
 
 ROW = Row("pi4", "native", "int8", True, ccc=0.4, max_difference=0, bytes=8000, instructions=1000)

@@ -10,9 +10,9 @@ from affectedge.benchmarks.sweep.privileged.plan import summarise
 from affectedge.pipeline import sweep
 from affectedge.train.logs.columns import LogOptions
 from affectedge.train.logs.reader import read_log
-from affectedge.train.nn.convolution import papers_network
+from affectedge.train.nn.convolution import untrained_network
 from affectedge.train.privileged import networks, protocol
-from affectedge.train.privileged.lab import Lab
+from affectedge.train.privileged.data import PairedData
 from helpers import assert_refused, read_rows
 
 
@@ -23,11 +23,11 @@ def log(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def lab(log):
-    return Lab.of(read_log([log], LogOptions()), ["EDA"])
+    return PairedData.of(read_log([log], LogOptions()), ["EDA"])
 
 
 def test_the_student_is_the_papers():
-    layers = papers_network(4, [96], 2, np.random.default_rng(0)).dense
+    layers = untrained_network(4, [96], 2, np.random.default_rng(0)).dense
     shapes = [(32, 5 * 5 * 12), (64, 5 * 5 * 32), (128, 3 * 3 * 64), (96, 3 * 128), (2, 96)]
     assert [layer.weight.shape for layer in layers] == shapes
     assert [(layer.stride, layer.pool) for layer in layers[:3]] == [(2, 2), (2, 2), (1, 2)]
@@ -61,7 +61,9 @@ def test_windows_come_every_half_second_and_the_band_is_left_out(log, lab, windo
 
 def test_training_stops_15_epochs_after_the_best_and_goes_back_to_it(lab):
     views = protocol.fold(lab, 1, 0, 0)
-    model = networks.Model([networks.summary_view(views.teacher)], views.student, 2, [0])
+    model = networks.BranchedNetwork(
+        [networks.summary_branch(views.teacher)], views.student, 2, [0]
+    )
     real, seen = networks.class_loss([part.labels for part in views.student.parts.values()]), []
 
     def loss(part, which, hidden, outputs):
@@ -78,7 +80,11 @@ def test_the_teacher_sees_only_privileged_columns_of_other_players(lab):
     def taught(spoil):
         sessions = tuple(replace(s, rows=spoil(s)) for s in lab.source.sessions)
         views = protocol.fold(replace(lab, source=replace(lab.source, sessions=sessions)), 1, 0, 0)
-        return networks.Experiment(views, [0], 3).teacher(networks.TRAIN)[1].numpy()
+        return (
+            networks.FoldClassifiers(views, networks.summary_branch(views.student), [0], 3)
+            .teacher(networks.TRAIN)[1]
+            .numpy()
+        )
 
     train, _, test = protocol.fold_players(lab.players, 0, 0)
     usual = taught(lambda s: s.rows)

@@ -17,16 +17,15 @@ import pytest
 from scipy import stats
 
 from affectedge.benchmarks.sweep import store
-from affectedge.benchmarks.sweep.sparsity import measures
 from affectedge.benchmarks.sweep.sparsity.drawings import front
 from affectedge.benchmarks.sweep.sparsity.panel import panels
 from affectedge.edge import InputError
 from affectedge.edge.metrics import ccc
-from affectedge.pipeline import Sweep, grid, register_score, sweep
+from affectedge.pipeline import Sweep, register_score, sweep, sweep_options
 from affectedge.pipeline.sweeping import read_each
-from affectedge.train.pruning import pruners, user_scores
-from affectedge.train.traces import recipes
-from helpers import assert_refused, read_rows, snapshot, write_rows
+from affectedge.train.pruning import user_scores
+from affectedge.train.traces import scoring
+from helpers import assert_refused, pruner_for, read_rows, snapshot, trained, write_rows
 
 SMALL = {"recipe": "paper", "hidden": 8, "seeds": 2, "pruner": "cp-g,cp-vr", "sparsity": "0,0.5"}
 # Each time that it scores the study's network, it leaves a line, and does as the test has asked.
@@ -76,7 +75,9 @@ def finished(playtest, tmp_path_factory):
 @pytest.fixture
 def resumed(finished, tmp_path, monkeypatch):
     """A copy of the finished sweep. Reports are left out, since they take the most time."""
-    monkeypatch.setattr("affectedge.benchmarks.sweep.sparsity.plan.Study.report", lambda *_: {})
+    monkeypatch.setattr(
+        "affectedge.benchmarks.sweep.sparsity.plan.SparsityPlan.report", lambda *_: {}
+    )
     return shutil.copytree(finished[0], tmp_path / "sweep")
 
 
@@ -93,9 +94,9 @@ def test_a_row_is_what_the_pruner_gives_outside_a_sweep(finished, data):
     assert {(r["dataset"], r["recipe"], r["hidden"], r["simulated"]) for r in rows} == {
         ("log", "paper", "8", "True")
     }
-    dense = recipes.train(data, "paper", [8], 0)
+    dense = trained(data, "paper", [8], 0)
     for row in (row for row in rows if row["seed"] == "0"):
-        network = pruners.prepare(row["pruner"], dense, data, 0)(float(row["sparsity"]))
+        network = pruner_for(row["pruner"], dense, data)(float(row["sparsity"]))
         for column, part in (("ccc", data.test), ("validation_ccc", data.validation)):
             expected = ccc(part.through(network), part.labels)
             assert float(row[column]) == pytest.approx(expected, abs=1e-5)
@@ -110,7 +111,7 @@ def test_a_row_is_what_the_pruner_gives_outside_a_sweep(finished, data):
 def test_the_measures_match_their_definitions(data):
     samples, rng = data.train, np.random.default_rng(0)
     predicted = samples.labels * 0.7 + rng.normal(0, 0.05 + 0.05 * samples.players)
-    found = measures.measures(predicted, samples)
+    found = scoring.measures(predicted, samples)
     own = [
         (predicted[samples.players == p], samples.labels[samples.players == p]) for p in range(6)
     ]
@@ -133,7 +134,7 @@ def test_the_measures_match_their_definitions(data):
         "direction": np.mean(moves),
     }
     assert {name: found[name] for name in expected} == pytest.approx(expected, rel=1e-5)
-    flat = measures.measures(np.full(len(samples), 0.3), samples)
+    flat = scoring.measures(np.full(len(samples), 0.3), samples)
     assert (flat["pearson"], flat["direction"]) == (0, 0.5)
 
 
@@ -233,9 +234,9 @@ def test_the_paper_protocol_takes_the_papers_games(playtest, tmp_path):
     log = write_rows(
         tmp_path / "clean.csv", [{"[control]game": g, **r} for g in games for r in rows]
     )
-    paper = grid.Options.of(logs=log, protocol="paper")
+    paper = sweep_options.SweepOptions.of(logs=log, protocol="paper")
     assert [name for name, *_ in read_each(paper)] == ["Solid", "Shootout", "Endless"]
-    assert {name for name, *_ in read_each(grid.Options.of(logs=log))} == {*games}
+    assert {name for name, *_ in read_each(sweep_options.SweepOptions.of(logs=log))} == {*games}
     assert (paper.seeds, paper.axes["hidden"]) == (15, ((256,), (768, 512, 384, 192)))
     assert paper.axes["pruner"] == ("cp-g", "cp-l", "np-in", "cp-vr")
     assert paper.axes["sparsity"] == pytest.approx(np.linspace(0, 0.8, 9))

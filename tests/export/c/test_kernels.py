@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from affectedge.edge.bundle import write_files
+from affectedge.edge.storage import write_files
 from affectedge.export.c import encodings, source
 from affectedge.export.c.libraries import TARGETS, ZIG
 from affectedge.export.quantise import quantise

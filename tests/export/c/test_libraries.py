@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 
 from affectedge.edge import Bundle, Network, Predictor
 from affectedge.edge.backends.native import host, library_file
-from affectedge.edge.bundle import PRECISIONS, at_precision, write_files
+from affectedge.edge.bundle import PRECISIONS, at_precision
+from affectedge.edge.storage import write_files
 from affectedge.export.c import api
 from affectedge.export.c.libraries import TARGETS, ZIG
 from affectedge.export.engines.bindings import bindings

@@ -223,8 +223,7 @@ def test_help_lists_each_command_and_imports_nothing_heavy(affectedge):
     assert "numpy" not in done.stderr
     for name in cli.COMMANDS:
         assert f"  {name} " in done.stdout
-        with pytest.raises(SystemExit, match="0"):
-            affectedge(name, "--help")
+        assert affectedge(name, "--help").returncode == 0
     assert_refused(affectedge("bild"), "build")
 
 

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from affectedge.edge import InputError
-from affectedge.train.data.windows import prepare, split_players
+from affectedge.train.data.splits import split_players
+from affectedge.train.data.windows import prepare
 from affectedge.train.logs.reader import Log, Session
 
 
@@ -40,7 +41,7 @@ def test_labels_are_scaled_by_session_moved_back_a_second_and_averaged():
     expected = [scaled[start + 4 : start + 16].mean() for start in range(25)]
     np.testing.assert_allclose(data.test.labels, expected, rtol=1e-6)
     np.testing.assert_array_equal(data.test.seconds, np.arange(11, 36) / 4)
-    assert data.output == "arousal"
+    assert data.outputs == ("arousal",)
 
     by_name = {session.player: session for session in log.sessions}
     for window, player, seconds in zip(

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from affectedge.edge import InputError, Predictor
-from affectedge.pipeline import Config, predict, steps
+from affectedge.pipeline import Config, predict
+from affectedge.pipeline.reading import trace_data
 from affectedge.train.logs.columns import LogOptions
 from affectedge.train.logs.reader import read_log
 from helpers import QUICK, assert_refused, write_rows
@@ -58,7 +59,7 @@ def test_the_raw_files_are_joined(download, game, title):
     assert [len(session.times) for session in log.sessions] == [ROWS] * 5
     for player, session in enumerate(log.sessions):
         np.testing.assert_array_equal(session.labels, arousal(session.times - 9.22224, player))
-    assert steps.read(Config(logs=paths, game=game)).output == "arousal"
+    assert trace_data(Config(logs=paths, game=game)).outputs == ("arousal",)
 
 
 @pytest.mark.slow
@@ -74,7 +75,7 @@ def test_the_raw_files_give_a_model_that_streams(affectedge, download, tmp_path)
 
 
 def test_the_clean_file_is_known_to_be_scaled(download):
-    data = steps.read(Config(logs=download / "clean_data.csv", game="Solid"))
+    data = trace_data(Config(logs=download / "clean_data.csv", game="Solid"))
     assert data.framing.features == (*GAMES["Solid"], "[general]score")
     assert (data.framing.tick_seconds, data.scaled_by_session) == (0.25, True)
 

@@ -11,8 +11,8 @@ from affectedge.edge.network import Conv
 from affectedge.edge.samples import Samples
 from affectedge.edge.screen import Clips
 from affectedge.train.nn.convolution import ConvStack, sensitivities
-from affectedge.train.pruning.pruners import Pruning
-from affectedge.train.pruning.scores import Moments, Variance
+from affectedge.train.pixels.pruning import FilterPruning
+from affectedge.train.pruning.scores import Variance
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +23,9 @@ def pruning():
     clips = Clips(windows.reshape(-1, 3, 13, 21), np.arange(1, 720, 2), 2, 2)
     players = np.arange(360) % 3
     samples = Samples(clips, labels, players, players, np.arange(360.0), ("a", "b", "c"))
-    return Pruning(network, samples.take(np.arange(300)), samples.take(np.arange(300, 360)), 0)
+    return FilterPruning(
+        network, samples.take(np.arange(300)), samples.take(np.arange(300, 360)), 0
+    )
 
 
 def follows(pruning, network):
@@ -54,7 +56,7 @@ def test_the_score_averages_inputs_and_sums_gradients_over_places(pruning):
     errors = 2 * (network(windows)[:, 0] - samples.labels)
     d = sensitivities(network, windows)[0][1] * errors[:, None, None]
     moments = np.outer((d**2).sum(axis=1).mean(axis=0), np.square(a).mean(axis=(0, 1)))
-    found = Moments.gather(network, samples)
+    found = FilterPruning(network, samples, samples, 0).moments
     np.testing.assert_allclose(found.scores(Variance(0))[0], first.weight**2 * moments / 2, 1e-3)
     assert (found.scores(Variance(1))[0] > found.scores(Variance(0))[0]).any()
 

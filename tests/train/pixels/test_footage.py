@@ -15,8 +15,9 @@ from affectedge.train.logs.columns import LogOptions
 from affectedge.train.logs.reader import read_log
 from affectedge.train.logs.sessions import Session
 from affectedge.train.pixels import footage
+from affectedge.train.pixels.data import VideoData
 from affectedge.train.pixels.videos import VideoOptions, pair, recordings
-from affectedge.train.privileged.lab import Lab
+from affectedge.train.privileged.data import PairedData
 
 TENTHS = np.arange(80) / 10
 
@@ -169,7 +170,7 @@ def test_a_video_is_decoded_once_unless_it_or_its_frames_change(tmp_path, cache,
 def test_training_sees_what_push_would_and_holds_no_footage(tmp_path):
     source = read_log([write_study(tmp_path, players=5)], LogOptions())
     tracemalloc.start()
-    views = Lab.of(source, (), video=VideoOptions(tmp_path), frames=3).split(0, 2, label_delay=0)
+    views = VideoData.beside(PairedData.of(source, ()), VideoOptions(tmp_path), 3).split(0, 2, 0)
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert held < 5 * 40 * scale(np.zeros((1, 1, 3), np.uint8)).nbytes / 4

@@ -11,6 +11,8 @@ from pixel_helpers import decoded, write_study
 
 from affectedge.edge import Predictor
 from affectedge.pipeline import Config, bench, build, steps
+from affectedge.pipeline.estimators import read_problem
+from affectedge.pipeline.reading import paired_trace_data
 from helpers import assert_refused, read_rows, write_rows
 
 
@@ -89,10 +91,10 @@ def test_a_saved_run_is_pruned_again(affectedge, built, tmp_path):
 def test_the_fingerprint_changes_only_with_the_footage(log, tmp_path):
     folder = shutil.copytree(log.parent, tmp_path / "videos")
     config = Config(logs=log, video=folder, window=1)
-    first, again = steps.read(config), steps.read(config)
+    first, again = paired_trace_data(config), paired_trace_data(config)
     assert first.fingerprint() == again.fingerprint()
     shutil.copy(folder / "p2_1.webm", folder / "p0_1.webm")
-    assert steps.read(config).fingerprint() != first.fingerprint()
+    assert paired_trace_data(config).fingerprint() != first.fingerprint()
 
 
 def test_a_slow_log_of_labels_alone_is_enough(log, tmp_path):
@@ -100,7 +102,9 @@ def test_a_slow_log_of_labels_alone_is_enough(log, tmp_path):
     labels = write_rows(
         tmp_path / "log.csv", [{n: r[n] for n in names} for r in read_rows(log)[::8]]
     )
-    student = steps.read(Config(logs=labels, video=log.parent, window=1, label_delay=0)).student
+    student = paired_trace_data(
+        Config(logs=labels, video=log.parent, window=1, label_delay=0)
+    ).student
     assert (student.framing.tick_seconds, student.framing.window_ticks) == (0.25, 4)
     np.testing.assert_allclose(student.test.seconds, np.arange(8) + 0.75)
     bars = (student.test.windows[:][:, 0, 45] > 128).mean(axis=1)  # in each window's first frame
@@ -123,7 +127,7 @@ def test_bad_footage_stops_the_build(affectedge, log, tmp_path):
 def test_the_paper_recipe_learns_from_the_screen_too(log):
     options = {"window": 1, "label_delay": 0, "frames_per_window": 1, "recipe": "paper"}
     config = Config(logs=log, video=log.parent, privileged="EDA", **options)
-    run = steps.train(config, steps.read(config))
+    run = steps.train(config, read_problem(config))[0]
     assert run.results.alphas == {"arousal": 0.25}
     assert run.results.accuracy["dense"].ccc > 0.7
     assert run.networks["dense"].shape == "3p-32c-64c-128c-96-1"

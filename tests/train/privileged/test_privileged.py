@@ -11,14 +11,16 @@ import torch
 
 from affectedge.edge import Predictor
 from affectedge.edge.metrics import ccc
-from affectedge.pipeline import Config, steps
+from affectedge.pipeline import Config
+from affectedge.pipeline.estimators import read_problem
 from affectedge.train.data.windows import prepare
 from affectedge.train.logs.columns import LogOptions
 from affectedge.train.logs.reader import read_log
 from affectedge.train.privileged.choice import best_alpha
-from affectedge.train.privileged.lab import Lab
+from affectedge.train.privileged.data import PairedData
 from affectedge.train.privileged.networks import class_loss, trace_loss
-from affectedge.train.privileged.traces import teach
+from affectedge.train.privileged.traces import PrivilegedEstimator
+from affectedge.train.traces.estimator import TraceEstimator
 from helpers import QUICK, assert_refused, read_rows, write_rows
 
 SENSORS = ("EDA", "HR_mean")
@@ -81,7 +83,7 @@ def test_a_slow_game_beside_a_quick_sensor_keeps_its_own_ticks(tmp_path):
     rows = study(5, distractors=1)
     game = write_rows(tmp_path / "game.csv", without(rows[::4], SENSORS))
     sensors = write_rows(tmp_path / "wrist.csv", without(rows, ("threat", "x0", "arousal")))
-    views = Lab.of(read_log([game, sensors], LogOptions()), ["eda", "HR*"]).split(0, 3, 1)
+    views = PairedData.of(read_log([game, sensors], LogOptions()), ["eda", "HR*"]).split(0, 3, 1)
     alone = prepare(read_log([game], LogOptions()), 0)
     assert views.student.framing == alone.framing
     np.testing.assert_array_equal(views.student.test.windows[:], alone.test.windows[:])
@@ -91,7 +93,7 @@ def test_a_slow_game_beside_a_quick_sensor_keeps_its_own_ticks(tmp_path):
 
 @pytest.mark.parametrize("recipe", ["default", "paper"])
 def test_test_players_never_reach_the_teacher_or_the_student(log, recipe):
-    views = Lab.of(read_log([log], LogOptions()), SENSORS).split(0, 1, 0)
+    views = PairedData.of(read_log([log], LogOptions()), SENSORS).split(0, 1, 0)
     views = views.take([np.arange(0, len(part), 5) for part in views.student.parts.values()])
 
     def spoilt(data):
@@ -100,7 +102,7 @@ def test_test_players_never_reach_the_teacher_or_the_student(log, recipe):
 
     blind = replace(views, student=spoilt(views.student), teacher=spoilt(views.teacher))
     taught, again, untaught = (
-        teach(v, recipe, [8], 0, alpha).student
+        PrivilegedEstimator(TraceEstimator(recipe, (8,)), alpha).fit(v).network
         for v, alpha in ((views, 0.5), (blind, 0.5), (views, 0))
     )
     assert taught.to_bytes() == again.to_bytes() != untaught.to_bytes()
@@ -112,7 +114,7 @@ def test_test_players_never_reach_the_teacher_or_the_student(log, recipe):
 def test_no_teacher_is_the_build_that_ignores_those_columns(log):
     def dense(**options):
         config = Config(logs=log, hidden=8, **options)
-        return steps.train(config, steps.read(config)).networks["dense"].to_bytes()
+        return read_problem(config).fit().network.to_bytes()
 
     assert dense(privileged="EDA,HR*", alpha=0) == dense(ignore="EDA,HR*")
 

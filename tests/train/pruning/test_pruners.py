@@ -9,17 +9,18 @@ from affectedge.edge import CheckFailed
 from affectedge.edge.compact import compact
 from affectedge.edge.metrics import ccc
 from affectedge.edge.network import Dense, in_blocks
-from affectedge.train.pruning import pruners
+from affectedge.train.estimator import shrink
 from affectedge.train.pruning.repair import Teacher
 from affectedge.train.pruning.scores import Moments, Variance
-from affectedge.train.pruning.search import Budget, choose
-from affectedge.train.pruning.units import _refit
-from affectedge.train.traces import recipes
+from affectedge.train.pruning.search import Budget
+from affectedge.train.pruning.units import orthogonal_least_squares
+from affectedge.train.traces.estimator import TraceEstimator
+from helpers import pruner_for, trained
 
 
 @pytest.fixture(scope="module")
 def dense(data):
-    return recipes.train(data, "paper", [40, 20], seed=0)
+    return trained(data, "paper", [40, 20], seed=0)
 
 
 def as_torch(network):
@@ -41,7 +42,7 @@ def test_magnitude_pruners_match_torch(dense, data, pruner, sparsity):
     else:
         for module in modules:
             torch_prune.l1_unstructured(module, "weight", sparsity)
-    pruned = pruners.prepare(pruner, dense, data, 0)(sparsity)
+    pruned = pruner_for(pruner, dense, data)(sparsity)
     for layer, module in zip(pruned.dense, modules, strict=True):
         np.testing.assert_array_equal(layer.weight, module.weight.detach())
         np.testing.assert_array_equal(layer.bias, module.bias.detach())
@@ -50,7 +51,7 @@ def test_magnitude_pruners_match_torch(dense, data, pruner, sparsity):
 @pytest.mark.parametrize(("form", "power"), [("squares", 2), ("absolute", 1)])
 @pytest.mark.parametrize("recipe", ["paper", "default"])
 def test_the_cp_vr_score_matches_autograd_sample_by_sample(data, recipe, form, power):
-    network = recipes.train(data, recipe, [6, 4], seed=0)
+    network = trained(data, recipe, [6, 4], seed=0)
     samples = data.train.take(np.arange(0, len(data.train) - 100, 17))  # players of unequal size
     modules, a2, d2 = as_torch(network), [], []
     for x, label in zip(torch.tensor(samples.through(network.front)), samples.labels, strict=True):
@@ -81,14 +82,14 @@ def test_cp_vr_removes_the_lowest_scores_globally(dense, data):
     scores = np.concatenate(
         [s.ravel() for s in Moments.gather(dense, data.validation).scores(Variance(1))]
     )
-    pruned = pruners.prepare("cp-vr", dense, data, 0, Variance(1))(0.8)
+    pruned = pruner_for("cp-vr", dense, data, Variance(1))(0.8)
     kept = np.concatenate([layer.weight.ravel() != 0 for layer in pruned.dense])
     assert (~kept).sum() == round(0.8 * len(kept))
     assert scores[~kept].max() <= scores[kept].min()
 
 
 def test_np_in_keeps_the_largest_incoming_norms(dense, data):
-    pruned = pruners.prepare("np-in", dense, data, 0)(0.5)
+    pruned = pruner_for("np-in", dense, data)(0.5)
     for before, after in zip(dense.dense[:-1], pruned.dense, strict=False):
         largest = np.argsort(-np.linalg.norm(before.weight, axis=1))[: len(after.bias)]
         np.testing.assert_array_equal(after.bias, before.bias[np.sort(largest)])
@@ -98,7 +99,7 @@ def test_np_in_keeps_the_largest_incoming_norms(dense, data):
 @pytest.mark.parametrize("sparsity", [0.5, 0.9, 0.99])
 def test_np_vr_reaches_its_sparsity_and_follows_better_than_np_in(dense, data, sparsity):
     taught = data.validation.through(dense)
-    ours, theirs = (pruners.prepare(name, dense, data, 0)(sparsity) for name in ("np-vr", "np-in"))
+    ours, theirs = (pruner_for(name, dense, data)(sparsity) for name in ("np-vr", "np-in"))
     assert ours.weights <= (1 - sparsity) * dense.weights
     agreement = ccc(data.validation.through(ours), taught)
     assert agreement > max(0.7, ccc(data.validation.through(theirs), taught))
@@ -106,8 +107,8 @@ def test_np_vr_reaches_its_sparsity_and_follows_better_than_np_in(dense, data, s
 
 @pytest.mark.parametrize("sparsity", [0.5, 0.9])
 def test_bp_vr_leaves_whole_blocks_and_repairs(data, sparsity):
-    dense = recipes.train(data, "default", [96, 64], seed=0)
-    pruned = compact(pruners.prepare("bp-vr", dense, data, 0)(sparsity))
+    dense = trained(data, "default", [96, 64], seed=0)
+    pruned = compact(pruner_for("bp-vr", dense, data)(sparsity))
     assert 0.5 * (1 - sparsity) < pruned.weights / dense.weights <= 1 - sparsity
     for layer in pruned.dense[:-1]:
         assert set(np.unique(in_blocks(layer.weight != 0).sum(axis=(2, 3)))) <= {0, 64}
@@ -133,7 +134,7 @@ def test_the_refit_is_forward_selection_by_weighted_least_squares(ticks):
         chosen.append(
             min(others, key=lambda u: (((fitted([*chosen, u]) - layer(x)) * root) ** 2).sum())
         )
-    keep, refitted = _refit(layer, x, weights.astype(np.float32), 4, ticks)
+    keep, refitted = orthogonal_least_squares(layer, x, weights.astype(np.float32), 4, ticks)
     assert keep.tolist() == units[chosen].ravel().tolist()
     np.testing.assert_allclose(refitted(x[:, keep]), fitted(chosen), atol=0.1)
 
@@ -148,10 +149,13 @@ def test_players_weigh_the_same_until_one_is_served_badly(dense):
 class TestChoice:
     @pytest.fixture
     def pick(self, dense, data):
-        prune = pruners.prepare("cp-g", dense, data, 0)
-        return lambda sparsity=None, **limits: choose(
-            dense, prune, data.validation, Budget(**limits), sparsity
-        )
+        fitted = TraceEstimator().restore(data, dense)
+
+        def pick(sparsity=None, **limits):
+            chosen, tried = shrink(fitted, "cp-g", Budget(sparsity, **limits))
+            return chosen.network, chosen.candidate, [attempt.candidate for attempt in tried]
+
+        return pick
 
     def test_is_the_smallest_that_is_accurate_and_faithful(self, pick, dense, data):
         network, chosen, tried = pick()
@@ -169,8 +173,8 @@ class TestChoice:
         assert 0.004 * pick(max_kb=limit)[1].weights <= limit
 
     def test_budgets_that_cannot_be_met_name_the_closest(self, pick):
-        with pytest.raises(CheckFailed, match=r"--max-kb 0.001: the closest is \d+-40-20-1"):
-            pick(max_kb=0.001)
+        with pytest.raises(CheckFailed, match=r"--max-kb 0.001: the closest is \d+-\d+-\d+-1"):
+            pick(0.5, max_kb=0.001)
         with pytest.raises(CheckFailed, match=r"--max-ccc-drop 0 within --max-kb 0\.2"):
             pick(max_kb=0.2, max_ccc_drop=0)
         with pytest.raises(CheckFailed, match=r"at sparsity 0\.99,"):

@@ -14,7 +14,7 @@ import pytest
 from affectedge.edge import Bundle, Predictor, backends
 from affectedge.edge.framing import frame_session
 from affectedge.edge.metrics import auc
-from affectedge.pipeline import Config, build, reading, states
+from affectedge.pipeline import Config, build, reading
 from affectedge.pipeline.run import Run
 from affectedge.train.simulation import sensors
 from affectedge.train.states import study
@@ -48,7 +48,7 @@ def logs(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def source(logs):
-    return reading.read_source(Config(logs=logs, **OPTIONS))
+    return reading.read_logs(Config(logs=logs, **OPTIONS))
 
 
 @pytest.fixture(scope="module")
@@ -138,7 +138,7 @@ def test_predict_carries_on_without_a_modalitys_file(affectedge, built, logs):
 
 
 def test_scaling_and_leaning_are_fitted_inside_the_fold(logs):
-    data = states.read(Config(logs=logs, **OPTIONS)).seen
+    data = reading.state_data(Config(logs=logs, **OPTIONS))
     windows, features = data.development.windows, bank(data.framing)
     ticks, held = windows.ticks.copy(), data.folds == 0
     for end in windows.ends[held]:
@@ -216,7 +216,7 @@ def test_fusion_beats_plain_logistic_regression_on_stress_predict(tmp_path):
         pytest.skip("AFFECTEDGE_DATA doesn't hold stress-predict")
     few = {"classifier": "forest", "balance": "smote", "selection": "forward", "fusion": "late"}
     config = Config(logs=folder, task="states", **few)
-    found = study.study(states.read(config).seen, config.search).study.states["label"]
+    found = study.compare_detectors(reading.state_data(config), config.search).study.states["label"]
     assert found.winner.recipe.view == "Late Fusion"
     assert found.winner.scores["auc"] > found.baselines["logistic"] + 0.02 > 0.64
     assert found.baselines["clock"] > 0.9

@@ -12,6 +12,8 @@ from sklearn.metrics import cohen_kappa_score
 from affectedge.edge import InputError
 from affectedge.edge.framing import frame_session
 from affectedge.pipeline import Config
+from affectedge.train.data.modalities import modalities
+from affectedge.train.data.splits import stratified_folds
 from affectedge.train.data.windows import fit_framing
 from affectedge.train.logs.columns import LogOptions
 from affectedge.train.logs.reader import read_log
@@ -19,9 +21,7 @@ from affectedge.train.logs.sessions import Log, Observations, Session
 from affectedge.train.states import session as whole_session
 from affectedge.train.states.data import prepare
 from affectedge.train.states.features import bank, joints_of
-from affectedge.train.states.folds import stratified
 from affectedge.train.states.observations import agreed
-from affectedge.train.states.options import modalities
 
 NAMES = ("pulse", "shots", "Head.X", "Head.Y", "Head.Z")
 
@@ -135,7 +135,7 @@ def test_folds_keep_players_whole_and_spread_a_rare_state():
     players, deals = np.repeat(np.arange(30), 10), set()
     labels = np.c_[np.arange(300) % 2, (players < 5) & (np.arange(300) % 10 == 0)]
     for seed in range(5):
-        folds = stratified(labels, players, 5, np.random.default_rng(seed))
+        folds = stratified_folds(labels, players, 5, np.random.default_rng(seed))
         assert not np.ptp(folds.reshape(30, 10), axis=1).any()
         assert np.bincount(folds, labels[:, 1]).tolist() == [1] * 5
         deals.add(folds.tobytes())

@@ -9,11 +9,13 @@ from sklearn import metrics
 from sklearn.feature_selection import SelectKBest, chi2
 
 from affectedge.edge.metrics import auc
-from affectedge.train.states import classifiers, folds, scores, selection
+from affectedge.train.data import splits
+from affectedge.train.defaults import BALANCES, CLASSIFIERS
+from affectedge.train.findings import DetectorRecipe
+from affectedge.train.states import classifiers, scores, selection
 from affectedge.train.states.classifiers import Calibration, Training, vote
-from affectedge.train.states.findings import Recipe
-from affectedge.train.states.options import BALANCES, CLASSIFIERS, Search
-from affectedge.train.states.search import Contest, views
+from affectedge.train.states.options import SearchOptions
+from affectedge.train.states.search import DetectorSearch, views
 from affectedge.train.states.study import workers
 
 CHANNELS = [("game", "values")] * 6 + [("body", "spatial")] * 6 + [("body", "temporal")] * 6
@@ -28,9 +30,11 @@ def table(seed=0, rows=300, signal=1.0):
     return np.tanh(x / 2).astype(np.float32), y, players
 
 
-def contest(x, y, players, count=3, **search):
-    dealt = folds.stratified(y, players, count, np.random.default_rng(0))
-    return Contest(lambda _: x, CHANNELS, y, players, dealt, Search(select=3, **search), 0), dealt
+def searching(x, y, players, count=3, **search):
+    dealt = splits.stratified_folds(y, players, count, np.random.default_rng(0))
+    return DetectorSearch(
+        lambda _: x, CHANNELS, y, players, dealt, SearchOptions(select=3, **search), 0
+    ), dealt
 
 
 @pytest.fixture
@@ -44,7 +48,7 @@ def test_forward_selection_finds_what_is_not_linear_and_skips_what_is_repeated()
     x = rng.uniform(-1, 1, (600, 90))
     x[:, 80] = x[:, 3]
     y = (x[:, 3] + 3 * x[:, 3] * x[:, 70] + 2 * np.abs(x[:, 41])) > 1.3
-    chosen = selection.forward(x, y, 3, lambda: folds.pairs(np.arange(600) % 4))
+    chosen = selection.forward(x, y, 3, lambda: splits.pairs(np.arange(600) % 4))
     assert set(np.where(chosen == 80, 3, chosen)) == {3, 41, 70}
 
 
@@ -55,7 +59,7 @@ def test_chi_squared_is_scikit_learns():
 
 
 def test_the_fusions_select_as_the_paper_says():
-    found = views(CHANNELS, Search(grid="full"))
+    found = views(CHANNELS, SearchOptions(grid="full"))
     game, spatial, temporal = (tuple(range(start, start + 6)) for start in (0, 6, 12))
     assert found["Early Fusion 1"] == (((game + spatial + temporal, 12),),)
     assert found["Early Fusion 2"] == (((spatial, 4), (temporal, 4), (game, 4)),)
@@ -105,7 +109,7 @@ def test_no_synthetic_row_reaches_a_test_fold_and_no_test_row_is_learnt(pool, mo
         return lambda scored: calls.append((rows, scored)) or model(scored)
 
     monkeypatch.setitem(classifiers._FITS, "logistic", spy)
-    found, dealt = contest(x, y, players)
+    found, dealt = searching(x, y, players)
     recipes = list(product(["Early Fusion 1"], ["forward", "chi2"], BALANCES, ["logistic"]))
     found.add(recipes, pool)
     owner = {value: players[row] for (row, _), value in np.ndenumerate(x.astype(float))}
@@ -119,7 +123,9 @@ def test_no_synthetic_row_reaches_a_test_fold_and_no_test_row_is_learnt(pool, mo
 
     # A fold's own labels change nothing that is said of it, whatever is selected or made up.
     flipped = y ^ (dealt == 0)
-    second = Contest(lambda _: x, CHANNELS, flipped, players, dealt, Search(select=3), 0)
+    second = DetectorSearch(
+        lambda _: x, CHANNELS, flipped, players, dealt, SearchOptions(select=3), 0
+    )
     second.add(recipes, pool)
     for recipe, before in found.log_odds.items():
         assert ((second.log_odds[recipe] == before) == (dealt == 0)).all()
@@ -130,9 +136,9 @@ def test_shuffled_labels_give_chance(pool):
     areas = []
     for seed in range(9):
         x, y, players = table(seed)
-        found, _ = contest(x, np.random.default_rng(seed).permutation(y) if seed else y, players)
+        found, _ = searching(x, np.random.default_rng(seed).permutation(y) if seed else y, players)
         found.add([recipe], pool)
-        areas.append(found.trials[Recipe(*recipe)].scores["auc"])
+        areas.append(found.trials[DetectorRecipe(*recipe)].scores["auc"])
     assert areas[0] > 0.8
     assert np.mean(areas[1:]) == pytest.approx(0.5, abs=0.04)
 
@@ -140,7 +146,7 @@ def test_shuffled_labels_give_chance(pool):
 @pytest.mark.parametrize("by", ["auc", "kappa"])
 def test_fusion_wins_where_modalities_add_up_and_the_full_grid_is_full(pool, by):
     few = {"classifier": ("bayes", "logistic"), "balance": ("smote", "none"), "choose_by": by}
-    found, _ = contest(*table(rows=450), **few, grid="full")
+    found, _ = searching(*table(rows=450), **few, grid="full")
     winner = found.run(pool)
     assert len(found.trials) == 7 * 2 * 2 * 2
     assert winner.scores[by] == max(trial.scores[by] for trial in found.trials.values())

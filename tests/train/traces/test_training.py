@@ -11,26 +11,27 @@ from affectedge.train.nn.backprop import Regression
 from affectedge.train.nn.fit import Stack, ccc_loss, forward, he_layers
 from affectedge.train.traces import baselines, recipes
 from affectedge.train.traces.ensemble import standardised
+from helpers import trained
 
 
 @pytest.mark.parametrize("recipe", recipes.RECIPES)
 def test_a_recipe_learns_and_repeats_itself(data, recipe):
-    first = recipes.train(data, recipe, [32, 8], seed=1)
+    first = trained(data, recipe, [32, 8], seed=1)
     assert ccc(data.test.through(first), data.test.labels) > 0.5
     torch.manual_seed(99)
-    assert recipes.train(data, recipe, [32, 8], seed=1).to_bytes() == first.to_bytes()
-    assert recipes.train(data, recipe, [32, 8], seed=2).to_bytes() != first.to_bytes()
+    assert trained(data, recipe, [32, 8], seed=1).to_bytes() == first.to_bytes()
+    assert trained(data, recipe, [32, 8], seed=2).to_bytes() != first.to_bytes()
 
 
 def test_the_papers_deep_network_has_its_shape(data):
     few = type(data)(**{**vars(data), "train": data.train.take(np.arange(40))})
-    network = recipes.train(few, "paper", [768, 512, 384, 192], seed=0)
+    network = trained(few, "paper", [768, 512, 384, 192], seed=0)
     assert network.shape.endswith("-768-512-384-192-1")
     assert [layer.activation for layer in network.dense] == ["relu"] * 4 + ["linear"]
 
 
 def test_the_default_output_stays_within_0_and_1(data):
-    network = recipes.train(data, "default", [16], seed=0)
+    network = trained(data, "default", [16], seed=0)
     scores = network(np.random.default_rng(0).normal(0, 1e3, (500, 12, 8)))
     assert scores.min() >= 0
     assert scores.max() <= 1
@@ -117,7 +118,7 @@ def relabelled(data, rule):
 
 def test_the_default_learns_what_window_means_cannot_show(data):
     rising = relabelled(data, lambda x: 0.5 + (x[:, -1] - x[:, 0]).mean(axis=1))
-    network = recipes.train(rising, "default", [32], seed=0)
+    network = trained(rising, "default", [32], seed=0)
     assert ccc(rising.test.through(network), rising.test.labels) > 0.9
 
 

@@ -1,18 +1,37 @@
-"""What a study of states found, as results.json holds it."""
+"""These records hold what training and pruning found, in the form that results.json keeps."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
-from .options import BALANCES, CLASSIFIERS, SELECTIONS
+from .defaults import BALANCES, CLASSIFIERS, SELECTIONS
 
 METRICS = ("auc", "kappa", "accuracy", "f1", "precision", "recall")
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Accuracy:
+    """Accuracy says how well one model follows a trace."""
+
+    ccc: float  # pooled over the test players
+    interval: tuple[float, float] | None  # 95%, over those players
+    by_player: list[float]  # in the order of Results.players["test"]
+    validation_ccc: float
+    test_measures: dict[str, float] = field(default_factory=dict)  # those of scoring.TITLES
+    validation_measures: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    sparsity: float  # as asked of the pruner
+    shape: str
+    weights: int
+    ccc_drop: float  # from the dense network's, on validation players; for states, in mean AUC
+    agreement: float  # CCC between its predictions and the dense network's, on the same players
+
+
+@dataclass(frozen=True)
+class DetectorRecipe:
     """One way to make a detector."""
 
     view: str  # a modality alone, or a fusion
@@ -28,16 +47,12 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Trial:
-    recipe: Recipe
+    recipe: DetectorRecipe
     scores: dict[str, float]  # METRICS, cross-validated on the development players
-
-    @classmethod
-    def from_json(cls, content: Mapping[str, Any]) -> Trial:
-        return cls(Recipe(**content["recipe"]), content["scores"])
 
 
 @dataclass(frozen=True)
-class Scores:
+class Detection:
     """One model's, for one state, on the test players."""
 
     values: dict[str, float]  # METRICS
@@ -69,18 +84,9 @@ class StateStudy:
     baselines: dict[str, float]  # cross-validated AUC
     with_session: Trial | None = None  # the best, given whole-session statistics too
 
-    @classmethod
-    def from_json(cls, content: Mapping[str, Any]) -> StateStudy:
-        nested: dict[str, Any] = {
-            "winner": Trial.from_json(content["winner"]),
-            "trials": list(map(Trial.from_json, content["trials"])),
-            "with_session": content["with_session"] and Trial.from_json(content["with_session"]),
-        }
-        return cls(**{**content, **nested})
-
 
 @dataclass(frozen=True)
-class Study:
+class DetectorStudy:
     states: dict[str, StateStudy]
     passed_over: dict[str, str]  # the states that have no detector, and why
     agreement: Agreement | None
@@ -88,10 +94,9 @@ class Study:
     folds: int
     chosen_by: str
 
-    @classmethod
-    def from_json(cls, content: Mapping[str, Any]) -> Study:
-        nested: dict[str, Any] = {
-            "states": {name: StateStudy.from_json(s) for name, s in content["states"].items()},
-            "agreement": content["agreement"] and Agreement(**content["agreement"]),
-        }
-        return cls(**{**content, **nested})
+    @property
+    def thresholds(self) -> dict[str, float]:
+        return {name: state.threshold for name, state in self.states.items()}
+
+
+Score = Accuracy | dict[str, Detection]  # of one model: for a trace, or for each state

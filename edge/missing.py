@@ -7,21 +7,21 @@ from .errors import InputError
 from .framing import Framing
 
 
-class RollCall:
+class MissingFeatureCheck:
     def __init__(self, framing: Framing) -> None:
         self._features = framing.features
         self._modality = dict(zip(framing.features, framing.modalities, strict=False))
         self._absent = set(framing.features)
         self._unknown: list[str] = []
 
-    def hear(self, names: Iterable[str]) -> None:
+    def record(self, names: Iterable[str]) -> None:
         if self._absent:
             self._absent.difference_update(names)
         if self._absent:
             self._unknown = [str(name) for name in names if name not in self._features]
 
     @property
-    def only_strangers(self) -> bool:
+    def only_unknown_names(self) -> bool:
         """Whether names have come, and never a feature's. No window can fill, then."""
         return bool(self._unknown) and len(self._absent) == len(self._features)
 

@@ -9,7 +9,7 @@ import numpy as np
 from ...edge import Framing
 from ...edge.arrays import Floats, Ints
 from ...edge.samples import Samples
-from .data import Observed
+from .data import StateData
 from .dropout import apart, losses, silenced
 
 _WINDOWS = 32_768
@@ -19,7 +19,7 @@ _SHIFT = 0.2  # of a feature's interquartile range
 
 
 @dataclass(frozen=True, eq=False)
-class Lessons:
+class DistillationSet:
     """Windows for the network to learn from. They need no labels, so there can be many."""
 
     intact: Samples
@@ -28,7 +28,7 @@ class Lessons:
     gone: Floats  # [n], the share of the window that those sensors missed
 
     @classmethod
-    def draw(cls, data: Observed, seed: int) -> Lessons:
+    def draw(cls, data: StateData, seed: int) -> DistillationSet:
         """Development players' windows. Most borrow and shift columns, as unseen players would."""
         pool, framing, rng = data.unlabelled, data.framing, np.random.default_rng([seed, 9])
         features = len(framing.features)
@@ -44,7 +44,7 @@ class Lessons:
         return cls.of(replace(own, windows=apart(mixed)), framing, rng)
 
     @classmethod
-    def of(cls, intact: Samples, framing: Framing, rng: np.random.Generator) -> Lessons:
+    def of(cls, intact: Samples, framing: Framing, rng: np.random.Generator) -> DistillationSet:
         kinds, length, count = losses(framing.modalities), framing.window_ticks, len(intact)
         loss = np.full(count, -1)
         if kinds:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import filterfalse
@@ -11,19 +11,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...edge import Framing, InputError
+from ...edge import InputError
 from ...edge.arrays import Ints
-from ...edge.bundle import sha256
 from ...edge.framing import BASE_TICK_SECONDS
 from ...edge.samples import Samples
-from ...edge.screen import FRAMES
-from ..data.windows import Data, framed, labelled, split_players
+from ...edge.storage import sha256
+from ..data.dataset import TraceData
+from ..data.splits import split_players
+from ..data.windows import framed, labelled, sessions_of
 from ..logs import columns
 from ..logs.sessions import Log, Session
-from ..pixels.videos import VideoOptions, recordings
 
-if TYPE_CHECKING:
-    from ..pixels.footage import Recording
+if TYPE_CHECKING:  # it needs DuckDB, and the command line imports this module on a device too
+    from ..states.data import StateData
 
 
 def privileged_names(features: Sequence[str], patterns: Sequence[str]) -> tuple[str, ...]:
@@ -79,11 +79,11 @@ def separate(source: Log, privileged: Sequence[str]) -> tuple[Log, Log]:
 
 
 @dataclass(frozen=True)
-class Views:
+class PairedSplit:
     """Sample i of a part is the same moment in `student` and in `teacher`."""
 
-    student: Data  # what a game has
-    teacher: Data  # every column that the teacher may see
+    student: TraceData  # what a game has
+    teacher: TraceData  # every column that the teacher may see
     privileged: tuple[str, ...]
     sessions: Sequence[Sequence[Session]]  # of each part
 
@@ -91,7 +91,7 @@ class Views:
         return sha256((self.student.fingerprint() + self.teacher.fingerprint()).encode())
 
     @property
-    def privileged_only(self) -> Data:
+    def privileged_only(self) -> TraceData:
         data, names = self.teacher, self.teacher.framing.features
         kept = [index for index, name in enumerate(names) if name in self.privileged]
         if not kept:
@@ -101,122 +101,68 @@ class Views:
             for part in data.parts.values()
         )
         framing = replace(data.framing, features=tuple(names[index] for index in kept))
-        return with_parts(replace(data, framing=framing), list(parts))
+        return replace(data, framing=framing).with_parts(list(parts))
 
-    def take(self, which: Sequence[Ints]) -> Views:
+    def take(self, which: Sequence[Ints]) -> PairedSplit:
         """Only these samples of each part."""
         student, teacher = (
-            with_parts(data, list(map(Samples.take, data.parts.values(), which)))
+            data.with_parts(list(map(Samples.take, data.parts.values(), which)))
             for data in (self.student, self.teacher)
         )
         return replace(self, student=student, teacher=teacher)
 
 
-def with_parts(data: Data, parts: Sequence[Samples]) -> Data:
-    return replace(data, train=parts[0], validation=parts[1], test=parts[2])
+@dataclass(frozen=True)
+class PairedStates:
+    """PairedStates holds the same observations of states, for a student and for its teacher."""
+
+    student: StateData
+    teacher: StateData
+
+    def fingerprint(self) -> str:
+        return self.student.fingerprint() + self.teacher.fingerprint()
 
 
 @dataclass(frozen=True)
-class Lab:
+class PairedData:
+    """PairedData holds sessions with privileged columns, ready to be split in any way."""
+
     source: Log  # the sessions that have labels
     privileged: tuple[str, ...]
     events: Sequence[str] = ()
-    films: Mapping[tuple[str, str], Recording] | None = None  # by player and session
-    frames: int = FRAMES
 
     @classmethod
-    def of(
-        cls,
-        source: Log,
-        patterns: Sequence[str],
-        events: Sequence[str] = (),
-        video: VideoOptions | None = None,
-        frames: int = FRAMES,
-    ) -> Lab:
-        """With `video` the student reads pixels, and by default every column is privileged."""
+    def of(cls, source: Log, patterns: Sequence[str], events: Sequence[str] = ()) -> PairedData:
         source = replace(source, sessions=tuple(labelled(source)))
-        privileged = privileged_names(source.features, patterns)
-        if video is None:
-            return cls(source, privileged, events)
-        ids = [(session.player, session.name) for session in source.sessions]
-        films = dict(zip(ids, recordings(source.sessions, video), strict=True))
-        return cls(source, privileged or source.features, events, films, frames)
+        return PairedData(source, privileged_names(source.features, patterns), events)
 
     @property
     def players(self) -> list[str]:
         return sorted({session.player for session in self.source.sessions})
 
-    def split(self, seed: int, window: float, label_delay: float) -> Views:
-        """As `build` splits any log."""
-        return self.views(split_players(self.players, seed), window, label_delay)
+    def settings(self) -> object:
+        """Return what decides the windows besides the rows, for the keys of a sweep."""
+        return self.privileged, self.events
 
-    def views(self, groups: Sequence[set[str]], window: float, label_delay: float) -> Views:
+    def split(self, seed: int, window: float, label_delay: float) -> PairedSplit:
+        """Split the players as `build` splits those of any log."""
+        return self.split_into(split_players(self.players, seed), window, label_delay)
+
+    def split_into(self, groups: Sequence[set[str]], window: float, delay: float) -> PairedSplit:
         """`groups` are the players to train on, to choose with and to test on."""
-
-        def parts(source: Log) -> list[list[Session]]:
-            return [[s for s in source.sessions if s.player in group] for group in groups]
-
-        def data(source: Log) -> Data:
-            return framed(source, parts(source), self.events, window, label_delay)
-
-        if self.films is not None:
-            return self._filmed(data(self._taught_by()), parts(self.source))
-        seen, whole = separate(self.source, self.privileged)
-        student = data(seen)
-        with unannounced():
-            teacher = data(whole)
+        public, whole = separate(self.source, self.privileged)
+        student = framed(public, sessions_of(public, groups), self.events, window, delay)
+        with without_warnings():
+            teacher = framed(
+                whole, sessions := sessions_of(whole, groups), self.events, window, delay
+            )
         shared = map(same_moments, teacher.parts.values(), student.parts.values())
         student = replace(student, left_out=student.left_out | teacher.left_out)
-        return Views(student, with_parts(teacher, list(shared)), self.privileged, parts(whole))
-
-    def _taught_by(self) -> Log:
-        """The privileged columns, and a constant, so that only a gap in the log ends a window."""
-        source = self.source
-        kept = [index for index, name in enumerate(source.features) if name in self.privileged]
-        sessions = (
-            replace(s, rows=np.pad(s.rows[:, kept], [(0, 0), (0, 1)])) for s in source.sessions
-        )
-        return replace(source, sessions=tuple(sessions), features=(*self.privileged, ""))
-
-    def _filmed(self, teacher: Data, sessions: Sequence[Sequence[Session]]) -> Views:
-        """The windows that the videos cover. Frames tick at the base rate, however slow the log."""
-        from ..pixels.footage import Footage
-
-        assert self.films is not None
-        ratio = round(teacher.framing.tick_seconds / BASE_TICK_SECONDS)
-        length = teacher.framing.window_ticks * ratio
-        if self.frames > length:
-            raise InputError(
-                f"a window of {length * BASE_TICK_SECONDS:g} s holds {length} frame(s), not "
-                f"{self.frames}; lower --frames-per-window, or lengthen --window"
-            )
-        filmed, covered = [], []
-        for samples, own in zip(teacher.parts.values(), sessions, strict=True):
-            films = [self.films[session.player, session.name] for session in own]
-            first, count = np.array([(f.first, f.ticks) for f in films])[samples.sessions].T
-            ticks = np.round(samples.seconds / BASE_TICK_SECONDS).astype(np.int64) + ratio - 1
-            footage, ends = Footage(films), ticks - first
-            clips = footage.clips(ends + footage.starts[samples.sessions], length, self.frames)
-            filmed.append(replace(samples, windows=clips, seconds=ticks * BASE_TICK_SECONDS))
-            covered.append(np.flatnonzero((ends >= length - 1) & (ends < count)))
-            if len(covered[-1]) < 2:
-                raise InputError(
-                    f"the videos of {own[0].player!r} and the others in that split cover no "
-                    "labelled window; check --video-offset and --window"
-                )
-        student = replace(
-            with_parts(teacher, filmed),
-            framing=Framing((), (), (), BASE_TICK_SECONDS, length),
-            left_out=dict.fromkeys(self.source.features, "the model reads pixels")
-            | dict.fromkeys(self.privileged, "privileged")
-            | teacher.left_out,
-            scaled_by_session=False,
-        )
-        return Views(student, teacher, self.privileged, sessions).take(covered)
+        return PairedSplit(student, teacher.with_parts(list(shared)), self.privileged, sessions)
 
 
 @contextmanager
-def unannounced() -> Iterator[None]:
+def without_warnings() -> Iterator[None]:
     """For framing the same sessions again, which would repeat every warning."""
     logger = logging.getLogger(__name__.partition(".")[0])
     level = logger.level

@@ -1,13 +1,24 @@
-"""Folds that keep each player whole, and share each state out evenly."""
+"""This module splits players into parts and folds. No player is ever in two of them."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from ...edge.arrays import Floats, Ints
 
+MIN_PLAYERS = 5
 _DRAWS = 200
 
 
-def stratified(labels: Floats, players: Ints, count: int, rng: np.random.Generator) -> Ints:
+def split_players(players: Sequence[str], seed: int) -> list[set[str]]:
+    """60% to train on, 20% to choose with, and 20% to test on."""
+    order = sorted(set(players))
+    shuffled = [order[index] for index in np.random.default_rng(seed).permutation(len(order))]
+    fifth = round(len(order) / 5)
+    return [set(shuffled[2 * fifth :]), set(shuffled[fifth : 2 * fifth]), set(shuffled[:fifth])]
+
+
+def stratified_folds(labels: Floats, players: Ints, count: int, rng: np.random.Generator) -> Ints:
     """Each row's fold: of many random deals of the players, the one with the evenest states.
 
     Even means in observations and in players, since one player may hold most of a rare state.

@@ -14,36 +14,36 @@ from ...edge.network import Dense, Scale
 from ...edge.samples import Samples
 from ...edge.summary import Squash
 from ..nn.fit import Stack, absorb, he_layers, one_thread, ramp, with_output
-from .data import Observed
+from .data import StateData
+from .distillation_set import DistillationSet
 from .dropout import losses
 from .features import SPANS, Statistic
-from .lessons import Lessons
 from .study import Detectors
 
 _STEPS, _RATE = 6000, 4e-3
 _HINGES, _STEEPNESS = 0.75, 4
 
 
-def taught(lessons: Lessons, detectors: Detectors, framing: Framing) -> Floats:
+def teacher_log_odds(examples: DistillationSet, detectors: Detectors, framing: Framing) -> Floats:
     """[n, states] log-odds. As a sensor fades from the window, the others' detectors take over."""
-    targets = np.empty(lessons.seen.labels.shape)
-    fresh = np.flatnonzero(lessons.gone < 1)
-    targets[fresh] = detectors(lessons.intact.take(fresh).windows)
-    targets[lessons.gone == 1] = 0
+    targets = np.empty(examples.seen.labels.shape)
+    fresh = np.flatnonzero(examples.gone < 1)
+    targets[fresh] = detectors(examples.intact.take(fresh).windows)
+    targets[examples.gone == 1] = 0
     for index, lost in enumerate(losses(framing.modalities)):
-        if len(rows := np.flatnonzero(lessons.loss == index)):
-            fallback = detectors(lessons.intact.take(rows).windows, lost)
-            targets[rows] += lessons.gone[rows, None] * (fallback - targets[rows])
+        if len(rows := np.flatnonzero(examples.loss == index)):
+            fallback = detectors(examples.intact.take(rows).windows, lost)
+            targets[rows] += examples.gone[rows, None] * (fallback - targets[rows])
     return targets
 
 
-def inputs_of(detectors: Detectors, data: Observed) -> tuple[Network, Bools]:
+def inputs_of(detectors: Detectors, data: StateData) -> tuple[Network, Bools]:
     """The layers before the neurons, and [states, inputs]: which inputs each state's neurons read.
 
     They scale as the detectors do, so that a linear detector is linear for the network too.
     """
     own = [detectors.columns(state) for state in range(len(data.states))]
-    used, signs = np.unique(np.concatenate(own)), _signs_of_life(data)
+    used, signs = np.unique(np.concatenate(own)), _stillness_statistics(data)
     reads = np.array([np.append(np.isin(used, columns), [True] * len(signs)) for columns in own])
     scaling = detectors.scaling.take(used)
 
@@ -58,7 +58,7 @@ def inputs_of(detectors: Detectors, data: Observed) -> tuple[Network, Bools]:
     return Network(data.framing.window_ticks, len(data.framing.features), layers), reads > 0
 
 
-def _signs_of_life(data: Observed) -> list[Statistic]:
+def _stillness_statistics(data: StateData) -> list[Statistic]:
     """How still each modality's liveliest features are, which tells a lost sensor from calm."""
     framing, ticks = data.framing, data.unlabelled.windows.ticks
     lively, length = (np.diff(ticks, axis=0) != 0).mean(axis=0), framing.window_ticks

@@ -1,0 +1,168 @@
+"""This module adapts the pruners to a convolutional network."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from ...edge import Network
+from ...edge.arrays import Floats, evenly
+from ...edge.framing import Windows
+from ...edge.network import BLOCK, Conv, Dense, activate, in_blocks
+from ...edge.samples import Samples
+from ..nn.convolution import BATCH, ConvStack, levels, sensitivities
+from ..nn.fit import absorb, equalise_layers, ramp
+from ..pruning.blocks import refit_within
+from ..pruning.masks import sizes
+from ..pruning.pruners import Pruning
+from ..pruning.repair import Teacher
+from ..pruning.scores import Means, Moments, mean_input
+from ..pruning.units import UNEXPLAINED, keep_hidden_units, keep_sources
+
+_WINDOWS = 2048
+_ROWS = 8192
+_PEAK = 3e-3
+_SHARES = (1 / 4, 1 / 2, 3 / 4, 1)  # of each layer; runtimes are no faster with fewer filters
+
+
+class FilterPruning(Pruning):
+    """FilterPruning treats a filter as a neuron that acts at every place of the image."""
+
+    min_agreement = 0.95  # what a large network has learnt by heart is not worth following
+
+    def ladder(self) -> tuple[float, ...]:
+        def weights(share: float) -> int:
+            layers = self.network.dense
+            return sum(sizes(layers, [max(1, round(share * len(d.bias))) for d in layers[:-1]]))
+
+        return tuple(1 - weights(share) / weights(1) for share in _SHARES)
+
+    @cached_property
+    def moments(self) -> Moments:
+        return Moments.gather(self.network, self.validation, _filter_means, most=32)
+
+    @cached_property
+    def teacher(self) -> Teacher:
+        return FilterTeacher.observe(self.network, self.repair)
+
+    def keep_units(self, widths: list[int], allowed: float, weights: Floats) -> Network:
+        """The first convolution takes most of the time, so its planes thin out with its filters."""
+        pixels, (first, *rest) = (
+            self.network.pixels,
+            keep_hidden_units(self.teacher, widths, weights),
+        )
+        assert pixels
+        count, x = len(pixels.planes), self.teacher.values[0]
+        most = round(count * (widths[0] / len(self.network.dense[0].bias)) ** 0.5)
+        keep, first = keep_sources(first, x, weights, max(most, 1), count, UNEXPLAINED)
+        planes = replace(pixels, planes=pixels.planes[keep])
+        return replace(self.network, layers=(planes, first, *rest))
+
+    def keep_blocks(self, scores: list[Floats], allowed: float, weights: Floats) -> Network:
+        """Every hidden layer keeps the same share of its blocks, or else one, and is refitted."""
+        *hidden, last = self.network.dense
+        share = (allowed - last.weight.size) / sum(layer.weight.size for layer in hidden)
+        layers = []
+        for layer, score, x in zip(hidden, scores, self.teacher.values, strict=False):
+            grid = in_blocks(score).sum(axis=(2, 3))
+            count = max(1, int(share * layer.weight.size / np.prod(BLOCK)))
+            best = np.argsort(-grid, axis=None, kind="stable")[:count]
+            keep = np.isin(np.arange(grid.size), best).reshape(grid.shape)
+            mask = np.kron(keep, np.ones(BLOCK, bool))[: len(score), : x.shape[1]]
+            weight, bias = refit_within(x, Dense(layer.weight, layer.bias)(x), mask, weights)
+            layers.append(replace(layer, weight=weight, bias=bias))
+        return self.network.with_dense([*layers, last])
+
+
+def _filter_means(
+    network: Network, samples: Samples, centres: Sequence[Floats], exact: bool
+) -> Means:
+    """A filter's weight acts at every place, so a is averaged over places, and d is summed."""
+    samples, last = samples.at_most(64), network.dense[-1]
+
+    def loss_gradient(z: Floats) -> Floats:
+        output = activate(z, last.activation)
+        error = np.ones_like(z) if exact else output - samples.labels.reshape(len(z), -1)
+        gradient: Floats = 2 * error * ((output == z) | (last.activation == "sigmoid"))
+        return gradient
+
+    means: Means = {}
+    seen = sensitivities(network, samples.windows[:], loss_gradient)
+    for index, (layer, (a, d)) in enumerate(zip(network.dense, seen, strict=True)):
+        # A channel's mean hardly differs from one tap to the next.
+        channels = layer.channels if isinstance(layer, Conv) else a.shape[1]
+        centre = np.tile(centres[index].reshape(-1, channels).mean(axis=0), a.shape[1] // channels)
+        for power in (1, 2):
+            for name, x in (("a", a), ("centred a", a - centre)):
+                means[index, name, power] = mean_input(layer, np.abs(x) ** power).astype(np.float64)
+            means[index, "d", power] = (np.abs(d) ** power).sum(axis=1).mean(axis=0, dtype=float)
+    return means
+
+
+@dataclass(frozen=True, eq=False)
+class FilterTeacher(Teacher):
+    """Each window gives several rows. For a convolution they are patches, from different places."""
+
+    windows: Windows
+
+    @classmethod
+    def observe(cls, network: Network, samples: Samples) -> FilterTeacher:
+        """A place is drawn as often as the output depends on it: most of a screen is backdrop."""
+        samples, rng = samples.at_most(_WINDOWS), np.random.default_rng(0)
+        each = min(_ROWS // len(samples), 32)
+        rows: list[list[Floats]] = [[] for _ in network.dense]
+        for batch in samples.windows.batches():
+            seen = sensitivities(network, batch)
+            for layer, (x, gradient), found in zip(network.dense, seen, rows, strict=True):
+                if isinstance(layer, Conv):
+                    running = (np.abs(gradient).sum(axis=2) + 1e-30).cumsum(axis=1, dtype=float)
+                    draws = rng.random((len(x), each)) * running[:, -1:]
+                    places = np.divmod(list(map(np.searchsorted, running, draws)), layer.grid[1])
+                    patches = layer.patches(x)[np.arange(len(x))[:, None], *places]
+                    found.append(patches.reshape(len(x) * each, -1))
+                else:
+                    found.append(x.repeat(each, axis=0))
+        values = [np.concatenate(rows.pop(0)) for _ in network.dense]
+        values.append(replace(network.dense[-1], activation="linear")(values[-1]))
+        players = np.unique(samples.players, return_inverse=True)[1].repeat(each)
+        return cls(network, values, players, samples.windows)
+
+    @property
+    def _each(self) -> int:
+        return len(self.players) // len(self.windows)
+
+    def imitated_by(self, student: Network) -> Floats:
+        return ConvStack(student).through(self.windows).repeat(self._each, axis=0)
+
+    def distil(
+        self, student: Network, weights: Floats, steps: int, rng: np.random.Generator
+    ) -> Network:
+        """Train the student briefly on the teacher's outputs. A weight that is zero stays zero."""
+        y = torch.from_numpy(self.values[-1][:: self._each])
+        centre, spread = levels(student, self.windows)
+        first, *rest = _equalised(student, self.windows)
+        standard = absorb(first, -centre / spread, 1 / spread)
+        stack = ConvStack(student.with_dense([standard, *rest]), standard=(centre, spread))
+        stack.hold_zeros()
+        chances = weights[:: self._each].astype(np.float64)
+        for step, batch in enumerate(rng.choice(len(y), (steps, BATCH), p=chances / chances.sum())):
+            loss = torch.nn.functional.mse_loss(stack(self.windows[batch]), y[batch])
+            stack.descend(loss, _PEAK * ramp(step, steps))
+        return stack.network()
+
+
+def _equalised(network: Network, windows: Windows) -> list[Dense]:
+    layers = list(network.dense)
+    spreads: list[Floats] = []
+    some = windows[evenly(len(windows), 64)]
+    with torch.no_grad():
+        ConvStack(network).run(
+            some, lambda x, z: spreads.append(z.transpose(0, 1).flatten(1).std(dim=1).numpy())
+        )
+    for index, spread in enumerate(spreads[:-1]):
+        layers[index : index + 2] = equalise_layers(layers[index], layers[index + 1], spread)
+    return layers
