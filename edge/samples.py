@@ -33,7 +33,7 @@ class Samples:
 
     def at_most(self, count: float) -> Samples:
         """Evenly spaced samples, so that a step's cost stops growing with the log."""
-        return self.take(evenly(len(self), count))
+        return self if len(self) <= count else self.take(evenly(len(self), count))
 
     def through(self, model: Callable[[Floats], Floats]) -> Floats:
         """The model's outputs for every window, [n, outputs]."""

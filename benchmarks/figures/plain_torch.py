@@ -18,7 +18,7 @@ from ...edge.samples import Samples
 from ...train import defaults
 from ...train.data.dataset import TraceData
 from ...train.findings import Accuracy
-from ...train.nn.fit import he_layers
+from ...train.nn.layers import he_layers
 from ...train.pruning import masks
 from ...train.traces.baselines import BASELINES
 from ...train.traces.recipes import paper_examples

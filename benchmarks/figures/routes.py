@@ -6,24 +6,27 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
+from itertools import count
 
 import numpy as np
 import torch
 from torch.nn.utils import prune
 
 from ...edge import Network, Predictor, backends
-from ...edge.arrays import Floats
+from ...edge.arrays import Floats, Ints
 from ...edge.metrics import ccc
 from ...export.onnx import to_onnx
 from ...export.quantise import quantise
 from ...train import defaults
 from ...train.estimator import shrink
-from ...train.nn.fit import Stack, absorb, ccc_loss, forward, one_thread
+from ...train.nn.layers import absorb, forward
+from ...train.nn.loop import Schedule, ccc_loss, descend, one_thread
+from ...train.nn.stack import Stack
 from ...train.pruning.search import Budget
 from . import common, peers, speed
 from .common import SEEDS, Figure, one_by_one, timed_windows
 
-Loss = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
+LossFunction = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
 
 def _to_torch(network: Network) -> torch.nn.Sequential:
@@ -68,7 +71,7 @@ def _by_torch_pruning(dense: Network, units: int) -> Network:
 
 
 def _fine_tuned(
-    start: Network, seed: int, targets: Floats, loss: Loss, seconds: float | None = None
+    start: Network, seed: int, targets: Floats, loss: LossFunction, seconds: float | None = None
 ) -> Network:
     """400 steps, or this much CPU time, at each of three rates. Validation players pick among
     eight checkpoints of each, and that takes none of the time.
@@ -78,12 +81,16 @@ def _fine_tuned(
     centre, wanted = x.mean(axis=0), torch.from_numpy(targets.ravel())
     x, one, rng, found = x - centre, np.ones_like(centre), np.random.default_rng(seed), []
     for rate in (1e-3, 3e-3, 1e-2):
-        stack = Stack([absorb(first, -centre, one), *rest], rate, decay=1.0)
+        stack = Stack([absorb(first, -centre, one), *rest])
+
+        def batch_loss(batch: Ints, stack: Stack = stack) -> torch.Tensor:
+            return loss(stack(x[batch])[:, 0], wanted[batch])
+
+        batches = (rng.integers(len(x), size=256) for _ in count())
+        steps = descend(stack.parameters, batch_loss, batches, Schedule(rate, decay=1.0))
         for _ in range(8):
-            end, steps = time.thread_time() + (seconds or 0) / 8, 0
-            while time.thread_time() < end if seconds else (steps := steps + 1) <= 50:
-                batch = rng.integers(len(x), size=256)
-                stack.descend(loss(stack(x[batch])[:, 0], wanted[batch]))
+            end = time.thread_time() + (seconds or 0) / 8
+            next(s for s in steps if (time.thread_time() >= end if seconds else s % 50 == 0))
             tuned = stack.layers()
             found.append(start.with_dense([absorb(tuned[0], centre, one), *tuned[1:]]))
     unseen = data.validation.through(lambda windows: start.front(windows, np.float32))

@@ -28,7 +28,7 @@ from ...train.estimator import shrink
 from ...train.logs import datasets
 from ...train.logs.columns import LogOptions
 from ...train.logs.reader import Log, read_log
-from ...train.nn.fit import one_thread
+from ...train.nn.loop import one_thread
 from ...train.states import selection, study
 from ...train.states.baselines import BASELINES
 from ...train.states.data import StateData, prepare

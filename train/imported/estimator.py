@@ -15,7 +15,7 @@ from ..data.dataset import TraceData
 from ..defaults import MAX_WEIGHTS
 from ..estimator import Fitted
 from ..findings import DetectorStudy
-from ..nn.fit import absorb
+from ..nn.layers import absorb
 from ..pruning.pruners import PRUNERS, Prune, Pruning, Repaired
 from ..pruning.scores import Variance
 from ..pruning.user_scores import UserScore

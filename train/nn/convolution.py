@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +14,8 @@ from ...edge.arrays import Floats, evenly
 from ...edge.framing import Windows
 from ...edge.network import Conv, Dense, Pixels
 from ...edge.screen import SIZE
-from .fit import Stack, absorb, he_layers
+from .layers import absorb, he_layers
+from .stack import Stack
 
 BATCH = 32
 _SHIFT = 4  # pixels
@@ -64,16 +65,10 @@ class ConvStack(Stack):
     That is folded into the weights at each step, which costs far less than changing the pixels.
     """
 
-    def __init__(
-        self,
-        network: Network,
-        rate: float = 0.0,
-        decay: float = 0.0,
-        standard: tuple[Floats, Floats] | None = None,
-    ) -> None:
-        super().__init__(network.dense, rate, decay)
+    def __init__(self, network: Network, standard: tuple[Floats, Floats] | None = None) -> None:
+        super().__init__(network.dense)
         assert network.pixels
-        self._network, self._pixels = network, network.pixels
+        self._pixels = network.pixels
         inputs = network.dense[0].weight.shape[1]
         self._standard = standard or (np.zeros(inputs), np.ones(inputs))
         self._centre, self._spread = (torch.tensor(a).float() for a in self._standard)
@@ -107,12 +102,9 @@ class ConvStack(Stack):
         """The last layer's pre-activation for every window, [n, outputs]."""
         return np.concatenate([self(batch).numpy() for batch in windows.batches()])
 
-    def layers(self, parameters: Iterable[Tensor] | None = None) -> list[Dense]:
+    def layers(self, parameters: Sequence[Tensor] | None = None) -> list[Dense]:
         first, *rest = super().layers(parameters)
         return [absorb(first, *self._standard), *rest]
-
-    def network(self) -> Network:
-        return self._network.with_dense(self.layers())
 
 
 def sensitivities(

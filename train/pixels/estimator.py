@@ -9,7 +9,7 @@ from ..data.dataset import TraceData
 from ..estimator import Fitted
 from ..findings import DetectorStudy
 from ..nn.convolution import ConvStack, levels, untrained_network
-from ..nn.fit import Stack
+from ..nn.stack import Stack
 from ..privileged.networks import Branch
 from ..privileged.traces import PrivilegedEstimator
 from ..traces.baselines import clock

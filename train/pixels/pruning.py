@@ -15,7 +15,8 @@ from ...edge.framing import Windows
 from ...edge.network import BLOCK, Conv, Dense, activate, in_blocks
 from ...edge.samples import Samples
 from ..nn.convolution import BATCH, ConvStack, levels, sensitivities
-from ..nn.fit import absorb, equalise_layers, ramp
+from ..nn.layers import absorb, equalise_layers
+from ..nn.loop import Schedule
 from ..pruning.blocks import refit_within
 from ..pruning.masks import sizes
 from ..pruning.pruners import Pruning
@@ -25,7 +26,6 @@ from ..pruning.units import UNEXPLAINED, keep_hidden_units, keep_sources
 
 _WINDOWS = 2048
 _ROWS = 8192
-_PEAK = 3e-3
 _SHARES = (1 / 4, 1 / 2, 3 / 4, 1)  # of each layer; runtimes are no faster with fewer filters
 
 
@@ -142,17 +142,15 @@ class FilterTeacher(Teacher):
         self, student: Network, weights: Floats, steps: int, rng: np.random.Generator
     ) -> Network:
         """Train the student briefly on the teacher's outputs. A weight that is zero stays zero."""
-        y = torch.from_numpy(self.values[-1][:: self._each])
+        y = self.values[-1][:: self._each]
         centre, spread = levels(student, self.windows)
         first, *rest = _equalised(student, self.windows)
         standard = absorb(first, -centre / spread, 1 / spread)
         stack = ConvStack(student.with_dense([standard, *rest]), standard=(centre, spread))
         stack.hold_zeros()
         chances = weights[:: self._each].astype(np.float64)
-        for step, batch in enumerate(rng.choice(len(y), (steps, BATCH), p=chances / chances.sum())):
-            loss = torch.nn.functional.mse_loss(stack(self.windows[batch]), y[batch])
-            stack.descend(loss, _PEAK * ramp(step, steps))
-        return stack.network()
+        batches = rng.choice(len(y), (steps, BATCH), p=chances / chances.sum())
+        return student.with_dense(stack.regress(self.windows, y, batches, Schedule(3e-3, steps)))
 
 
 def _equalised(network: Network, windows: Windows) -> list[Dense]:

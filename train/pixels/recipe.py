@@ -9,21 +9,19 @@ import numpy as np
 import torch
 
 from ...edge import Framing, Network
-from ...edge.arrays import Floats
+from ...edge.arrays import Floats, Ints
 from ...edge.framing import Windows
-from ...edge.network import Dense
 from ...edge.samples import Samples
 from ..data.dataset import TraceData
 from ..nn.convolution import BATCH, ConvStack, levels, random_shift, untrained_network
-from ..nn.fit import ramp
+from ..nn.layers import VarianceMatch
+from ..nn.loop import Schedule, descend, run_to_end
 from ..traces import baselines
 from ..traces.ensemble import standardised
 from ..traces.scoring import Predict
 
 _EPOCHS = 4
 _STEPS = (40, 4000)  # the least, and the most
-_PEAK = 1e-3
-_DECAY = 1.0
 _CELL = 10  # pixels a side, of the baseline's squares
 
 
@@ -32,17 +30,17 @@ def train(data: TraceData, hidden: Sequence[int], rng: np.random.Generator) -> N
     clips, labels = data.train.windows, standardised(data.train).labels
     y = torch.from_numpy((labels - labels.mean()) / max(labels.std(), 1e-6))
     network = untrained_network(data.screen[0], hidden, 1, rng)
-    stack = ConvStack(network, _PEAK, _DECAY, levels(network, clips))
+    stack = ConvStack(network, levels(network, clips))
     steps = int(np.clip(_EPOCHS * len(clips) / BATCH, *_STEPS))
-    for step in range(steps):
-        batch = rng.integers(len(clips), size=BATCH)
-        loss = torch.nn.functional.mse_loss(stack(random_shift(clips[batch], rng))[:, 0], y[batch])
-        stack.descend(loss, _PEAK * ramp(step, steps))
 
-    some, (*layers, last) = data.train.at_most(512), stack.layers()
-    match = baselines.matching(stack.through(some.windows), some.labels)
-    gain = np.diff(match(np.array([0.0, 1.0])))
-    return network.with_dense([*layers, Dense(last.weight * gain, match(last.bias), "unit")])
+    def loss(batch: Ints) -> torch.Tensor:
+        return torch.nn.functional.mse_loss(stack(random_shift(clips[batch], rng))[:, 0], y[batch])
+
+    batches = (rng.integers(len(clips), size=BATCH) for _ in range(steps))
+    run_to_end(descend(stack.parameters, loss, batches, Schedule(1e-3, steps, decay=1.0)))
+    some = data.train.at_most(512)
+    match = VarianceMatch.fit(stack.through(some.windows), some.labels)
+    return network.with_dense(match.folded_into(stack.layers()))
 
 
 def ridge(data: TraceData) -> Predict:

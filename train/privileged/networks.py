@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -17,11 +18,12 @@ from ...edge.network import Dense
 from ..data.dataset import TraceData
 from ..data.scaling import front
 from ..nn.convolution import BATCH
-from ..nn.fit import AdamW, Stack, he_layers, with_output
+from ..nn.layers import he_layers, with_output
+from ..nn.loop import Schedule, descend, epochs, stop_early
+from ..nn.stack import Stack
 from .data import PairedSplit
 from .protocol import MAX_EPOCHS, PATIENCE
 
-RATE = 1e-3
 TRAIN, VALIDATION, TEST = range(3)
 
 # The part and which of its windows, then their penultimate layer and their outputs.
@@ -51,14 +53,14 @@ def summary_branch(data: TraceData, hidden: Sequence[int] = (128,)) -> Branch:
 
     parts = [samples.through(summary) for samples in data.parts.values()]
     widths = [parts[0].shape[1], *hidden]
-    return Branch([x.__getitem__ for x in parts], lambda rng: Stack(he_layers(widths, rng), 0))
+    return Branch([x.__getitem__ for x in parts], lambda rng: Stack(he_layers(widths, rng)))
 
 
 def window_branch(data: TraceData, hidden: Sequence[int]) -> Branch:
     """This branch reads every tick of the window, as a game gives it."""
     inputs, windows = front(data), [part.windows for part in data.parts.values()]
     parts = [lambda which, w=w: inputs(w[which], np.float32) for w in windows]
-    return Branch(parts, lambda rng: Stack(he_layers([inputs.outputs, *hidden], rng), 0), inputs)
+    return Branch(parts, lambda rng: Stack(he_layers([inputs.outputs, *hidden], rng)), inputs)
 
 
 class BranchedNetwork:
@@ -72,7 +74,7 @@ class BranchedNetwork:
         self._counts = list(map(len, data.parts.values()))
         self._streams = [branch.stream(self._rng) for branch in branches]
         (head,) = he_layers([sum(len(s.biases[-1]) for s in self._streams), outputs], self._rng)
-        self._head = Stack([replace(head, weight=head.weight * 0.1)], 0)
+        self._head = Stack([replace(head, weight=head.weight * 0.1)])
         self.epochs = 0
 
     def _forward(self, part: int, which: Ints, dropping: bool = False) -> tuple[Tensor, Tensor]:
@@ -88,24 +90,28 @@ class BranchedNetwork:
     @torch.no_grad()
     def __call__(self, part: int) -> tuple[Tensor, Tensor]:
         """The penultimate layer and the outputs, for every window of TRAIN, VALIDATION or TEST."""
-        found = [self._forward(part, batch) for batch in _batches(np.arange(self._counts[part]))]
+        batches = np.split(np.arange(self._counts[part]), range(BATCH, self._counts[part], BATCH))
+        found = [self._forward(part, batch) for batch in batches]
         hidden, outputs = map(torch.cat, zip(*found, strict=True))
         return hidden, outputs
 
     def fit(self, loss: Loss, max_epochs: int = MAX_EPOCHS) -> BranchedNetwork:
         """Until the validation loss has not fallen for PATIENCE epochs. Keeps the best weights."""
-        stacks = [*self._streams, self._head]
-        parameters = [tensor for stack in stacks for tensor in (*stack.weights, *stack.biases)]
-        optimiser, every = AdamW(parameters, RATE), np.arange(self._counts[VALIDATION])
-        best, best_loss, best_epoch = parameters, np.inf, 0
-        while self.epochs < min(max_epochs, best_epoch + PATIENCE):
-            for batch in _batches(self._rng.permutation(self._counts[TRAIN])):
-                optimiser.descend(loss(TRAIN, batch, *self._forward(TRAIN, batch, dropping=True)))
-            self.epochs += 1
-            if (found := loss(VALIDATION, every, *self(VALIDATION)).item()) < best_loss:
-                best, best_loss = [tensor.detach().clone() for tensor in parameters], found
-                best_epoch = self.epochs
-        for tensor, kept in zip(parameters, best, strict=True):
+        parameters = [p for stack in (*self._streams, self._head) for p in stack.parameters]
+        rows, every = self._counts[TRAIN], np.arange(self._counts[VALIDATION])
+
+        def training_loss(batch: Ints) -> Tensor:
+            return loss(TRAIN, batch, *self._forward(TRAIN, batch, dropping=True))
+
+        def checkpoints() -> Iterator[tuple[float, list[Tensor]]]:
+            batches = epochs(rows, BATCH, max_epochs, self._rng)
+            for step in descend(parameters, training_loss, batches, Schedule(1e-3)):
+                if step % math.ceil(rows / BATCH) == 0:
+                    self.epochs += 1
+                    found = loss(VALIDATION, every, *self(VALIDATION)).item()
+                    yield -found, [tensor.detach().clone() for tensor in parameters]
+
+        for tensor, kept in zip(parameters, stop_early(checkpoints(), PATIENCE), strict=True):
             tensor.detach().copy_(kept)
         return self
 
@@ -116,10 +122,6 @@ class BranchedNetwork:
         if len(last.bias) == 2:
             last = Dense(np.diff(last.weight, axis=0), np.diff(last.bias), "sigmoid")
         return branch.front.with_dense([*with_output(stream.layers(), "relu"), last])
-
-
-def _batches(order: Ints) -> list[Ints]:
-    return np.split(order, range(BATCH, len(order), BATCH))
 
 
 def class_loss(labels: Sequence[Floats], taught: Sequence[Tensor] = (), alpha: float = 0.0) -> Loss:

@@ -18,7 +18,7 @@ from ...edge.samples import Samples
 from ..data.splits import pairs
 from ..estimator import Fitted
 from ..findings import DetectorStudy, Score
-from ..nn.fit import one_thread
+from ..nn.loop import one_thread
 from ..states.classifiers import Calibration, Classifier
 from ..states.data import StateData
 from ..states.estimator import StateEstimator

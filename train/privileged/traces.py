@@ -12,8 +12,8 @@ from ...edge.metrics import ccc
 from ..data.dataset import TraceData
 from ..estimator import Fitted
 from ..findings import DetectorStudy, Score
-from ..nn.fit import one_thread
-from ..traces.baselines import matching
+from ..nn.layers import VarianceMatch
+from ..nn.loop import one_thread
 from ..traces.ensemble import ensemble, standardised
 from ..traces.estimator import TraceEstimator
 from ..traces.scoring import score
@@ -85,5 +85,5 @@ def _relabelled(data: TraceData, targets: Floats, alpha: float) -> TraceData:
     if not alpha:
         return data
     mixed = (1 - alpha) * standardised(data.train).labels + alpha * targets
-    labels = matching(mixed, data.train.labels)(mixed).astype(np.float32)
+    labels = VarianceMatch.fit(mixed, data.train.labels)(mixed).astype(np.float32)
     return replace(data, train=replace(data.train, labels=labels))

@@ -13,7 +13,7 @@ from ...edge.arrays import Floats
 from ...edge.metrics import CCC, Metric
 from ...edge.samples import Samples
 from ..defaults import VALIDATION_WINDOWS
-from ..nn.fit import one_thread
+from ..nn.loop import one_thread
 from . import masks
 from .blocks import discounted, keep_blocks
 from .repair import Teacher, reweighted

@@ -6,13 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
 
 from ...edge import Network
 from ...edge.arrays import Floats, Ints
 from ...edge.network import Dense
 from ...edge.samples import Samples
-from ..nn.fit import Stack, absorb, equalise_layers, forward, ramp, with_output
+from ..nn.layers import absorb, equalise_layers, forward, with_output
+from ..nn.loop import Schedule
+from ..nn.stack import Stack
 from .scores import Variance
 
 RIDGE = 1e-4  # of the mean variance; neighbouring ticks are all but collinear
@@ -46,22 +47,16 @@ class Teacher:
         self, student: Network, weights: Floats, steps: int, rng: np.random.Generator
     ) -> Network:
         """Train the student briefly on the teacher's outputs. A weight that is zero stays zero."""
-        x, y = self._inputs(student), torch.from_numpy(self.values[-1])
-        centre = weights @ x
+        x = self._inputs(student)
+        centre, one = weights @ x, np.ones(x.shape[1], np.float32)
         x = x - centre
-        one = np.ones_like(centre)
-        stack = Stack(
-            _equalised([absorb(student.dense[0], -centre, one), *student.dense[1:]], x), 0.0
-        )
+        stack = Stack(_equalised([absorb(student.dense[0], -centre, one), *student.dense[1:]], x))
+        stack.hold_zeros()
         # Adam moves every weight alike, so a neuron with more inputs needs smaller steps.
         widest = max(np.count_nonzero(layer.weight, axis=1).max() for layer in student.dense[1:])
-        peak = 1e-2 * min(1, 64 / max(widest, 1))
-        stack.hold_zeros()
+        schedule = Schedule(1e-2 * min(1, 64 / max(int(widest), 1)), ramp_steps=steps)
         batches = rng.choice(len(x), (steps, 256), p=weights / weights.sum(dtype=np.float64))
-        for step, batch in enumerate(batches):
-            rate = peak * ramp(step, steps)
-            stack.descend(torch.nn.functional.mse_loss(stack(x[batch]), y[batch]), rate)
-        first, *rest = stack.layers()
+        first, *rest = stack.regress(x, self.values[-1], batches, schedule)
         return student.with_dense([absorb(first, centre, one), *rest])
 
     def player_weights(self, errors: Floats | None = None, power: float = 1.0) -> Floats:

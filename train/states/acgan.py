@@ -5,8 +5,9 @@ The paper gives the procedure, but no sizes or training settings, so those are o
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import tee
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -24,7 +25,9 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from ...edge.arrays import Floats, Ints
 from ...edge.network import Dense
-from ..nn.fit import Stack, forward, he_layers, ramp
+from ..nn.layers import forward, he_layers
+from ..nn.loop import Schedule, descend, run_to_end
+from ..nn.stack import Stack
 
 STEPS = 600
 BATCH = 50  # the paper's: rows in each candidate batch
@@ -32,7 +35,8 @@ CANDIDATES = 10  # the paper's: batches from which the filter keeps one
 _NOISE = 16
 _HIDDEN = (64, 64)
 _TRAINING_BATCH = 128
-_RATES = 4e-3, 1e-2  # of the generator and the discriminator, which has to keep ahead
+_Round = tuple[Ints, torch.Tensor, torch.Tensor]  # real rows, generated rows, and noise for both
+_RATES = 1e-2, 4e-3  # of the discriminator, which has to keep ahead, and of the generator
 _CLASS_WEIGHT = 0.1  # with more, the generator exaggerates what tells the classes apart
 _BLUR = 0.05  # noise on what the discriminator sees, so that it can't learn a few rows by heart
 _STEEPNESS = 0.2  # a penalty on the discriminator's gradient; without it the pair circle for ever
@@ -60,17 +64,35 @@ class Gan:
             source = binary_cross_entropy_with_logits(found[:, 0], real)
             return source + _CLASS_WEIGHT * cross_entropy(found[:, 1:], wanted)
 
-        for step, batch in enumerate(batches):
-            pace, wanted = ramp(step, steps), labels[batch]
-            blur = _BLUR * torch.from_numpy(rng.standard_normal((2 * size, width), np.float32))
-            fake = generator(_seeds(y[batch], classes, rng)).tanh()
-            both = (torch.cat([rows[batch], fake.detach()]) + blur).requires_grad_()
-            found = critic(both)
+        def rounds() -> Iterator[_Round]:
+            for batch in batches:
+                blur = _BLUR * torch.from_numpy(rng.standard_normal((2 * size, width), np.float32))
+                yield batch, generator(_seeds(y[batch], classes, rng)).tanh(), blur
+
+        def critic_loss(drawn: _Round) -> torch.Tensor:
+            batch, fake, blur = drawn
+            found = critic(
+                both := (torch.cat([rows[batch], fake.detach()]) + blur).requires_grad_()
+            )
             (slopes,) = torch.autograd.grad(found[:, 0].sum(), both, create_graph=True)
             penalty = _STEEPNESS * slopes.square().sum(dim=1).mean()
-            critic.descend(loss(found, is_real, wanted.repeat(2)) + penalty, _RATES[1] * pace)
-            found = critic(fake + blur[size:])
-            generator.descend(loss(found, is_real[:size], wanted), _RATES[0] * pace)
+            return loss(found, is_real, labels[batch].repeat(2)) + penalty
+
+        def generator_loss(drawn: _Round) -> torch.Tensor:
+            batch, fake, blur = drawn
+            return loss(critic(fake + blur[size:]), is_real[:size], labels[batch])
+
+        turns = (
+            descend(player.parameters, own_loss, own_rounds, Schedule(rate, steps, momentum=0.0))
+            for player, own_loss, own_rounds, rate in zip(
+                (critic, generator),
+                (critic_loss, generator_loss),
+                tee(rounds()),
+                _RATES,
+                strict=True,
+            )
+        )
+        run_to_end(zip(*turns, strict=True))  # the two take turns on each round
         return cls(generator.layers(), critic.layers())
 
     def generate(self, label: int, count: int, rng: np.random.Generator) -> Floats:
@@ -96,19 +118,23 @@ class Gan:
     def classifier(self, x: Floats, y: Ints, rng: np.random.Generator) -> list[Dense]:
         """The discriminator's class outputs, trained further on these rows."""
         *body, last = self.discriminator
-        stack = Stack([*body, replace(last, weight=last.weight[1:], bias=last.bias[1:])], 0.0, 1.0)
+        stack = Stack([*body, replace(last, weight=last.weight[1:], bias=last.bias[1:])])
         rows, labels = torch.tensor(x, dtype=torch.float32), torch.tensor(y, dtype=torch.int64)
+
+        def loss(batch: Ints) -> torch.Tensor:
+            return cross_entropy(stack(rows[batch]), labels[batch])
+
         batches = rng.integers(len(x), size=(100, _TRAINING_BATCH))
-        for step, batch in enumerate(batches):
-            rate = 1e-3 * ramp(step, len(batches))
-            stack.descend(cross_entropy(stack(rows[batch]), labels[batch]), rate)
+        run_to_end(
+            descend(stack.parameters, loss, batches, Schedule(1e-3, len(batches), decay=1.0))
+        )
         return stack.layers()
 
 
 def _stack(widths: Sequence[int], bias: Floats, rng: np.random.Generator) -> Stack:
     """Its outputs start close to `bias`."""
     *body, last = he_layers(widths, rng)
-    return Stack([*body, replace(last, weight=last.weight * 0.2, bias=bias)], 0.0, momentum=0.0)
+    return Stack([*body, replace(last, weight=last.weight * 0.2, bias=bias)])
 
 
 def _seeds(labels: Ints, classes: int, rng: np.random.Generator) -> Floats:

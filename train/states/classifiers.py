@@ -16,7 +16,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC
 
 from ...edge.arrays import Bools, Floats
-from ..nn.fit import forward
+from ..nn.layers import forward
 from .acgan import Gan
 
 TREES = 80

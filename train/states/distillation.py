@@ -6,21 +6,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import torch
 
 from ...edge import Framing, Network
 from ...edge.arrays import Bools, Floats
 from ...edge.network import Dense, Scale
 from ...edge.samples import Samples
 from ...edge.summary import Squash
-from ..nn.fit import Stack, absorb, he_layers, one_thread, ramp, with_output
+from ..nn.layers import absorb, he_layers, with_output
+from ..nn.loop import Schedule, one_thread
+from ..nn.stack import Stack
 from .data import StateData
 from .distillation_set import DistillationSet
 from .dropout import losses
 from .features import SPANS, Statistic
 from .study import Detectors
 
-_STEPS, _RATE = 6000, 4e-3
 _HINGES, _STEEPNESS = 0.75, 4
 
 
@@ -89,16 +89,13 @@ def distil(
     x = samples.through(lambda windows: front(windows, np.float32))
     centre, spread = x.mean(axis=0), np.full(x.shape[1], 0.25, np.float32)
     level, size = targets.mean(axis=0), np.maximum(targets.std(axis=0), 1e-6)
-    x, y = (x - centre) / spread, torch.from_numpy((targets - level) / size).float()
-
-    steps = min(_STEPS, 25 * sum(hidden) + 1000)
+    x, y = (x - centre) / spread, (targets - level) / size
+    schedule = Schedule(4e-3, ramp_steps=min(6000, 25 * sum(hidden) + 1000), decay=0.05)
     with one_thread():
-        stack = Stack(_first_guess(x, reads, hidden, rng), 0.0, decay=0.05)
+        stack = Stack(_first_guess(x, reads, hidden, rng))
         stack.hold_zeros()
-        for step, batch in enumerate(rng.integers(len(x), size=(steps, 256))):
-            loss = torch.nn.functional.mse_loss(stack(x[batch]), y[batch])
-            stack.descend(loss, _RATE * ramp(step, steps))
-    first, *middle, last = stack.layers()
+        batches = rng.integers(len(x), size=(schedule.ramp_steps, 256))
+        first, *middle, last = stack.regress(x, y, batches, schedule)
     last = Dense(last.weight * size[:, None], last.bias * size + level)
     return front.with_dense(with_output([absorb(first, centre, spread), *middle, last], "sigmoid"))
 

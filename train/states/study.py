@@ -21,7 +21,7 @@ from ...edge.framing import Windows
 from ...edge.samples import Samples
 from ..data.splits import pairs
 from ..findings import DetectorStudy, Score, StateStudy
-from ..nn.fit import one_thread
+from ..nn.loop import one_thread
 from . import scores, session
 from .baselines import BASELINES
 from .classifiers import FINAL_TREES

@@ -10,19 +10,13 @@ from ...edge.metrics import ccc
 from ...edge.samples import Samples
 from ..data.dataset import TraceData
 from ..data.scaling import front
+from ..nn.layers import VarianceMatch
 from .scoring import Predict
-
-
-def matching(fitted: Floats, labels: Floats) -> Callable[[Floats], Floats]:
-    """The straight line that gives `fitted` the mean and variance of `labels`."""
-    gain = labels.std() / fitted.std() if fitted.std() > 1e-12 else 0.0
-    centre, level = fitted.mean(), labels.mean()
-    return lambda raw: (raw - centre) * gain + level
 
 
 def _best(raw: Callable[[Samples], Floats], train: Samples, validation: Samples) -> Predict:
     """Of the models that `raw` evaluates, [models, n], the best on validation players."""
-    matches = [matching(fitted, train.labels) for fitted in raw(train)]
+    matches = [VarianceMatch.fit(fitted, train.labels) for fitted in raw(train)]
     scores = [
         ccc(match(found), validation.labels)
         for match, found in zip(matches, raw(validation), strict=True)
@@ -35,7 +29,7 @@ def clock(data: TraceData) -> Predict:
     """A straight line in the time since the session began."""
     seconds, labels = data.train.seconds, data.train.labels
     sign = np.sign((seconds - seconds.mean()) @ labels)
-    match = matching(sign * seconds, labels)
+    match = VarianceMatch.fit(sign * seconds, labels)
     return lambda samples: match(sign * samples.seconds)
 
 

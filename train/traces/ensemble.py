@@ -13,7 +13,8 @@ from ...edge.arrays import Floats
 from ...edge.samples import Samples
 from ..data.dataset import TraceData
 from ..data.scaling import front, window_means
-from .baselines import matching, ridge
+from ..nn.layers import VarianceMatch
+from .baselines import ridge
 from .scoring import Predict
 
 _TREES = 40
@@ -30,7 +31,9 @@ def standardised(samples: Samples) -> Samples:
     centred = samples.labels - mean(samples.labels)
     # The floor keeps a session that barely moves from being blown up.
     scores = centred / np.maximum(np.sqrt(mean(centred**2)), max(centred.std() / 4, 1e-12))
-    return replace(samples, labels=matching(scores, samples.labels)(scores).astype(np.float32))
+    return replace(
+        samples, labels=VarianceMatch.fit(scores, samples.labels)(scores).astype(np.float32)
+    )
 
 
 def _trees(data: TraceData, seed: int) -> Predict:
@@ -41,7 +44,7 @@ def _trees(data: TraceData, seed: int) -> Predict:
     forest = ExtraTreesRegressor(
         _TREES, min_samples_leaf=_LEAF_SHARE, max_features=min(64, x.shape[1]), random_state=seed
     ).fit(x, train.labels)
-    match = matching(forest.predict(x), train.labels)
+    match = VarianceMatch.fit(forest.predict(x), train.labels)
     return lambda samples: match(forest.predict(samples.through(means)))
 
 

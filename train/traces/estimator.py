@@ -11,7 +11,7 @@ from .. import defaults
 from ..data.dataset import TraceData
 from ..estimator import Fitted
 from ..findings import DetectorStudy, Score
-from ..nn.fit import one_thread
+from ..nn.loop import one_thread
 from ..pruning.pruners import Pruning
 from .baselines import QUICK_BASELINES, Baseline
 from .recipes import RECIPES

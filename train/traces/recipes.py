@@ -1,19 +1,20 @@
 """The two ways to train a dense network."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 import torch
 
 from ...edge import Network
-from ...edge.arrays import Floats
+from ...edge.arrays import Floats, Ints
 from ...edge.metrics import ccc
 from ...edge.network import Dense
 from ..data.dataset import TraceData
 from ..data.scaling import front, window_means
-from ..nn.backprop import Regression
-from ..nn.fit import Stack, absorb, ccc_loss, forward, he_layers, ramp, with_output
+from ..nn.layers import VarianceMatch, absorb, forward, he_layers
+from ..nn.loop import Schedule, ccc_loss, descend, epochs, stop_early
+from ..nn.stack import Stack
 from .ensemble import ensemble
 
 Recipe = Callable[[TraceData, Sequence[int], np.random.Generator], Network]
@@ -35,14 +36,8 @@ def paper_examples(data: TraceData) -> tuple[Network, Floats, Floats]:
 def paper(data: TraceData, hidden: Sequence[int], rng: np.random.Generator) -> Network:
     """Pinitas and Katsifis: MSE, Adam, 100 epochs, batches of 200, and no regularisation."""
     inputs, x, y = paper_examples(data)
-    stack = Regression(he_layers([inputs.outputs, *hidden, 1], rng), rate=1e-3)
-    for epoch in range(100):
-        order = rng.permutation(len(x))
-        for batch in np.split(order, range(200, len(order), 200)):
-            stack.step(x[batch], y[batch])
-        if epoch % 3 == 1:
-            stack.sort()
-    return inputs.with_dense(stack.layers())
+    stack = Stack(he_layers([inputs.outputs, *hidden, 1], rng))
+    return inputs.with_dense(stack.regress(x, y, epochs(len(x), 200, 100, rng), Schedule(1e-3)))
 
 
 def default(data: TraceData, hidden: Sequence[int], rng: np.random.Generator) -> Network:
@@ -65,71 +60,55 @@ def _small_layers(widths: Sequence[int], rng: np.random.Generator) -> list[Dense
 
 
 def _distilled(data: TraceData, hidden: Sequence[int], rng: np.random.Generator) -> Network:
-    """Fitted to the ensemble's outputs. It reads each feature's mean over the window."""
-    inputs, train, ticks, steps = (
-        front(data),
-        data.train.at_most(16384),
-        data.framing.window_ticks,
-        800,
-    )
-    taught = ensemble(data, int(rng.integers(2**32)))(train)
-    y = torch.from_numpy((taught - taught.mean()) / max(taught.std(), 1e-12)).float()
+    """Fit the ensemble's outputs from each feature's mean over the window."""
+    inputs, train, ticks = front(data), data.train.at_most(16384), data.framing.window_ticks
+    taught = ensemble(data, int(rng.integers(2**32)))(train)[:, None]
+    y = (taught - taught.mean()) / max(taught.std(), 1e-12)
     means = train.through(window_means(inputs))
     centre, spread = means.mean(axis=0), np.full(means.shape[1], INPUT_SPREAD, np.float32)
-    x = (means - centre) / spread
-
+    stack = Stack(_small_layers([len(centre), *hidden, 1], rng))
     # Adam moves every weight alike, so a deeper network needs smaller steps.
-    peak = 2e-2 / len(hidden) ** 2
-    stack = Stack(_small_layers([x.shape[1], *hidden, 1], rng), peak, decay=0.1)
-    for step, batch in enumerate(rng.integers(len(x), size=(steps, 256))):
-        loss = torch.nn.functional.mse_loss(stack(x[batch])[:, 0], y[batch])
-        stack.descend(loss, peak * ramp(step, steps))
-    first, *rest = stack.layers()
-    first, *rest = _matched([absorb(first, centre, spread), *rest], means, train.labels)
+    schedule = Schedule(2e-2 / len(hidden) ** 2, ramp_steps=800, decay=0.1)
+    batches = rng.integers(len(y), size=(schedule.ramp_steps, 256))
+    first, *rest = stack.regress((means - centre) / spread, y, batches, schedule)
+    layers = [absorb(first, centre, spread), *rest]
+    first, *rest = VarianceMatch.fit(forward(layers, means), train.labels).folded_into(layers)
     return inputs.with_dense([replace(first, weight=np.tile(first.weight / ticks, ticks)), *rest])
 
 
 def _direct(data: TraceData, hidden: Sequence[int], rng: np.random.Generator) -> Network:
-    """CCC loss, with input noise, weight decay, weight averaging and early stopping."""
-    steps, check_every, patience = 2000, 50, 4
+    """Minimise 1 - CCC, with input noise, weight decay, weight averaging and early stopping."""
     inputs, train = front(data), data.train
     calibration, validation = train.at_most(2048), data.validation.at_most(4096)
     seen, unseen = (s.through(lambda w: inputs(w, np.float32)) for s in (calibration, validation))
     centre, spread = seen.mean(axis=0), np.full(inputs.outputs, INPUT_SPREAD, np.float32)
-
-    layers = _small_layers([inputs.outputs, *hidden, 1], rng)
-    layers[-1] = replace(layers[-1], bias=train.labels.mean()[None])
-    # Decay compounds through the layers, so a deeper network takes less in each.
-    stack = Stack(layers, rate=1e-3, decay=30 / len(hidden))
-    average = [parameter.clone() for parameter in stack.parameters()]
+    *body, last = _small_layers([inputs.outputs, *hidden, 1], rng)
+    stack = Stack([*body, replace(last, bias=train.labels.mean()[None])])
     noise = torch.Generator().manual_seed(int(rng.integers(2**63)))
     loudness = min(1, data.framing.window_ticks / 12) ** 0.5  # fewer ticks average less of it out
 
-    best, best_score, best_step = layers, -np.inf, 0
-    for step in range(1, steps + 1):
-        batch = rng.integers(len(train), size=256)
+    def loss(batch: Ints) -> torch.Tensor:
         x = (inputs(train.windows[batch], np.float32) - centre) / spread
         x += loudness * torch.randn(x.shape, generator=noise).numpy()
-        stack.descend(ccc_loss(stack(x)[:, 0], torch.from_numpy(train.labels[batch])))
-        for mean, parameter in zip(average, stack.parameters(), strict=True):
-            mean.lerp_(parameter, max(0.02, 1 / step))
-        if step % check_every == 0:
-            first, *rest = stack.layers(average)
-            layers = _matched([absorb(first, centre, spread), *rest], seen, calibration.labels)
-            score = ccc(forward(layers, unseen), validation.labels)
-            if score > best_score + 1e-3:
-                best, best_score, best_step = layers, score, step
-            elif step - best_step >= patience * check_every:
-                break
-    return inputs.with_dense(best)
+        return ccc_loss(stack(x)[:, 0], torch.from_numpy(train.labels[batch]))
 
+    def checkpoints() -> Iterator[tuple[float, list[Dense]]]:
+        average = [parameter.detach().clone() for parameter in stack.parameters]
+        batches = (rng.integers(len(train), size=256) for _ in range(2000))
+        # Decay compounds through the layers, so a deeper network takes less in each.
+        for step in descend(
+            stack.parameters, loss, batches, Schedule(1e-3, decay=30 / len(hidden))
+        ):
+            for mean, parameter in zip(average, stack.parameters, strict=True):
+                mean.lerp_(parameter.detach(), max(0.02, 1 / step))
+            if step % 50 == 0:
+                first, *rest = stack.layers(average)
+                layers = [absorb(first, centre, spread), *rest]
+                match = VarianceMatch.fit(forward(layers, seen), calibration.labels)
+                layers = match.folded_into(layers)
+                yield ccc(forward(layers, unseen), validation.labels), layers
 
-def _matched(layers: Sequence[Dense], x: Floats, labels: Floats) -> list[Dense]:
-    """Undo the shrinkage that noise and decay cause, and keep the output within 0..1."""
-    found, last = forward(layers, x), layers[-1]
-    gain = labels.std() / found.std() if found.std() > 1e-6 else 1.0
-    last = Dense(last.weight * gain, (last.bias - found.mean()) * gain + labels.mean())
-    return with_output([*layers[:-1], last], "unit")
+    return inputs.with_dense(stop_early(checkpoints(), patience=4, min_gain=1e-3))
 
 
 RECIPES: dict[str, Recipe] = {"default": default, "paper": paper}

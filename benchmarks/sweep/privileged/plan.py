@@ -93,7 +93,7 @@ class PrivilegedPlan:
 def _fold(
     paired: PairedData, fold: FoldIndex, label_delay: float, max_epochs: int
 ) -> Callable[[Contender], Result]:
-    from ....train.nn.fit import one_thread
+    from ....train.nn.loop import one_thread
     from ....train.pixels.estimator import screen_branch
     from ....train.privileged.networks import TEST, VALIDATION, FoldClassifiers, summary_branch
 

@@ -35,7 +35,9 @@ def follows(pruning, network):
 def test_torch_trains_the_function_that_is_exported(pruning):
     windows, rng = pruning.validation.windows, np.random.default_rng(0)
     stack = ConvStack(pruning.network, standard=(rng.random(54), 0.1 + rng.random(54)))
-    np.testing.assert_allclose(stack.through(windows), stack.network()(windows[:]), atol=1e-4)
+    np.testing.assert_allclose(
+        stack.through(windows), pruning.network.with_dense(stack.layers())(windows[:]), atol=1e-4
+    )
 
 
 def test_gradients_match_finite_differences(pruning):

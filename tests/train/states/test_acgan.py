@@ -16,7 +16,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import cross_val_score
 from sklearn.utils import estimator_checks
 
-from affectedge.train.nn.fit import one_thread
+from affectedge.train.nn.loop import one_thread
 from affectedge.train.states.acgan import ACGAN, ACGANClassifier, wasserstein
 
 

@@ -7,8 +7,7 @@ from sklearn.linear_model import Ridge
 
 from affectedge.edge.metrics import ccc
 from affectedge.train.data.scaling import front
-from affectedge.train.nn.backprop import Regression
-from affectedge.train.nn.fit import Stack, ccc_loss, forward, he_layers
+from affectedge.train.nn.loop import ccc_loss
 from affectedge.train.traces import baselines, recipes
 from affectedge.train.traces.ensemble import standardised
 from helpers import trained
@@ -69,31 +68,6 @@ def test_the_clock_is_a_line_in_time_with_the_labels_variance(data):
     assert abs(np.corrcoef(found, data.train.seconds)[0, 1]) == pytest.approx(1)
     assert (found.mean(), found.std()) == pytest.approx((labels.mean(), labels.std()), rel=1e-5)
     assert ccc(found, labels) > 0
-
-
-def test_skipping_silent_neurons_changes_no_step_of_torchs_adam():
-    rng = np.random.default_rng(0)
-    layers = he_layers([6, 24, 16, 2], rng)
-    layers[:2] = [
-        replace(layer, bias=rng.normal(-0.8, 0.5, len(layer.bias))) for layer in layers[:2]
-    ]
-    x, y = rng.random((30, 4, 6), np.float32), rng.random((30, 4, 2), np.float32)
-    assert 0.2 < np.mean(forward(layers[:1], x[0]).max(axis=0) == 0) < 0.8
-
-    ours, theirs = Regression(layers, 1e-2), Stack(layers, 0)
-    optimiser = torch.optim.Adam([*theirs.weights, *theirs.biases], 1e-2)
-    for step, (inputs, labels) in enumerate(zip(x, y, strict=True)):
-        ours.step(inputs, labels)
-        if step % 4 == 0:
-            ours.sort()
-        optimiser.zero_grad()
-        torch.nn.functional.mse_loss(theirs(inputs), torch.from_numpy(labels)).backward()
-        optimiser.step()
-    probe = rng.normal(0, 3, (200, 6))
-    assert not np.allclose(forward(layers, probe), forward(theirs.layers(), probe), atol=0.1)
-    np.testing.assert_allclose(
-        forward(ours.layers(), probe), forward(theirs.layers(), probe), atol=1e-4
-    )
 
 
 def test_each_sessions_labels_are_given_one_mean_and_variance(data):

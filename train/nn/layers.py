@@ -1,0 +1,73 @@
+"""These functions draw Dense layers and rescale them, in NumPy."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from ...edge.arrays import Floats
+from ...edge.network import Activation, Dense
+
+
+def he_layers(widths: Sequence[int], rng: np.random.Generator) -> list[Dense]:
+    """ReLU layers and a linear one, with He's initialisation. `widths` starts with the inputs."""
+    layers = [
+        Dense(rng.normal(0, (2 / inputs) ** 0.5, (outputs, inputs)), np.zeros(outputs), "relu")
+        for inputs, outputs in pairwise(widths)
+    ]
+    return with_output(layers, "linear")
+
+
+def with_output(layers: Sequence[Dense], activation: Activation) -> list[Dense]:
+    return [*layers[:-1], replace(layers[-1], activation=activation)]
+
+
+def forward(layers: Sequence[Dense], x: Floats) -> Floats:
+    for layer in layers:
+        x = layer(x)
+    return x
+
+
+def absorb(layer: Dense, centre: Floats, spread: Floats) -> Dense:
+    """Given a layer that reads (x - centre) / spread, the same function as one that reads x."""
+    weight = layer.weight.astype(np.float64) / spread
+    return replace(layer, weight=weight, bias=layer.bias - weight @ centre)
+
+
+def equalise_layers(layer: Dense, following: Dense, spread: Floats) -> tuple[Dense, Dense]:
+    """The same function with each ReLU unit's `spread` made 1, so that one step size suits all."""
+    spread = np.where(spread > 1e-12, spread, 1)
+    taps = np.resize(spread, following.weight.shape[1])
+    return (
+        replace(layer, weight=layer.weight / spread[:, None], bias=layer.bias / spread),
+        replace(following, weight=following.weight * taps),
+    )
+
+
+@dataclass(frozen=True)
+class VarianceMatch:
+    """A VarianceMatch is the line that gives predictions the mean and variance of the labels.
+
+    Regularisation shrinks predictions towards their mean, and the CCC punishes that.
+    """
+
+    gain: float
+    offset: float
+
+    @classmethod
+    def fit(cls, predicted: Floats, labels: Floats) -> VarianceMatch:
+        spread = float(predicted.std(dtype=np.float64))
+        varies = spread > 1e-6 * np.abs(predicted).max()  # by more than float32's rounding
+        gain = float(labels.std()) / spread if varies else 0.0
+        return cls(gain, float(labels.mean()) - gain * float(predicted.mean(dtype=np.float64)))
+
+    def __call__(self, predicted: Floats) -> Floats:
+        return predicted * self.gain + self.offset
+
+    def folded_into(self, layers: Sequence[Dense]) -> list[Dense]:
+        """Make the last layer apply the line, and clip its output to 0..1."""
+        *hidden, last = layers
+        return [*hidden, Dense(last.weight * self.gain, self(last.bias), "unit")]
