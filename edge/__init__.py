@@ -1,19 +1,16 @@
-"""What runs on the device. It needs NumPy alone."""
+"""This package is what runs on the device, and the types that the others share. It needs NumPy."""
 
-from .bundle import Bundle, Manifest
-from .errors import CheckFailed, InputError
-from .framing import Framing
-from .network import Network
-from .predictor import Predictor
-from .recorder import Recorder
-
-__all__ = [
-    "Bundle",
-    "CheckFailed",
-    "Framing",
-    "InputError",
-    "Manifest",
-    "Network",
-    "Predictor",
-    "Recorder",
-]
+from .arrays import Bools as Bools
+from .arrays import Floats as Floats
+from .arrays import Ints as Ints
+from .bundle import Bundle as Bundle
+from .bundle import Manifest as Manifest
+from .errors import CheckFailed as CheckFailed
+from .errors import InputError as InputError
+from .framing import Framing as Framing
+from .framing import Windows as Windows
+from .network import Dense as Dense
+from .network import Network as Network
+from .predictor import Predictor as Predictor
+from .recorder import Recorder as Recorder
+from .samples import Samples as Samples

@@ -1,7 +1,5 @@
 """A model reads one kind of input: a game's values or its screen. Their differences are here."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass

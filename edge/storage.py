@@ -1,7 +1,5 @@
 """This module reads and writes what is stored: versions, migrations, checksums and file hashes."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os

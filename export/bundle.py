@@ -9,14 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from ..edge import Bundle, InputError, Manifest, Network, backends
-from ..edge.arrays import Floats, pack
+from ..edge import Bundle, Floats, InputError, Manifest, Network, Samples, backends
+from ..edge.arrays import pack
 from ..edge.backends.native import library_file
 from ..edge.bundle import ABOUT, CHECK, NETWORK, PRECISIONS, at_precision
 from ..edge.compact import compact, rest_at_zero, sources, without_gather
 from ..edge.inputs import NO_C
 from ..edge.network import Scale
-from ..edge.samples import Samples
 from ..edge.screen import ages
 from .c import api, libraries, source
 from .engines.bindings import bindings

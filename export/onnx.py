@@ -5,16 +5,14 @@ from typing import Any, assert_never
 import numpy as np
 from onnx import TensorProto, checker, helper, numpy_helper
 
-from ..edge.arrays import Ints
+from ..edge import Dense, Ints, Network
 from ..edge.network import (
     LEVELS,
     Activation,
     Conv,
-    Dense,
     IntConv,
     IntDense,
     IntScale,
-    Network,
     Pixels,
     Scale,
     Select,

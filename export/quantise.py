@@ -4,10 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..edge import InputError
-from ..edge.arrays import Floats
+from ..edge import Dense, Floats, InputError, Network
 from ..edge.backends import TOLERANCE
-from ..edge.network import LEVELS, Conv, Dense, IntDense, IntScale, Layer, Network, Pixels, Scale
+from ..edge.network import LEVELS, Conv, IntDense, IntScale, Layer, Pixels, Scale
 
 # Just short of LEVELS, so that common values such as 1/2 don't fall where runtimes round apart.
 _INPUT_LEVELS = LEVELS - 0.11

@@ -7,15 +7,13 @@ import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from ..edge.arrays import Floats, Ints
+from ..edge import Dense, Floats, Ints, Network
 from ..edge.network import (
     Activation,
     Conv,
-    Dense,
     IntConv,
     IntDense,
     IntScale,
-    Network,
     Pixels,
     Scale,
     Select,

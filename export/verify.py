@@ -5,8 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from ..edge import Bundle, Network, backends
-from ..edge.arrays import Floats
+from ..edge import Bundle, Floats, Network, backends
 from ..edge.backends import Answers
 from ..edge.backends.native import host, library_file
 from ..edge.bundle import NETWORK, at_precision

@@ -1,7 +1,5 @@
 """Writes the page in which a player labels the video of their session."""
 
-from __future__ import annotations
-
 import base64
 import hashlib
 import json
@@ -14,7 +12,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from ..edge.errors import InputError, require
+from ..edge import InputError
+from ..edge.errors import require
 
 log = logging.getLogger(__name__)
 

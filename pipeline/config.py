@@ -226,6 +226,7 @@ class Config:
             if getattr(self, name) != getattr(Config, name):
                 other = "trace" if self.task == "states" else "states"
                 raise InputError(f"{flag(name)} is for --task {other}; drop it, or change --task")
+        self.search.check()
         self.check_teaching()
 
     def check_teaching(self) -> None:

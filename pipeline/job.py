@@ -1,13 +1,12 @@
 """The commands that write a run. Each checks for its tools before importing them."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..edge.errors import InputError, require
+from ..edge import InputError
+from ..edge.errors import require
 from .config import Config, flag
 from .folder import claim
 from .run import Run
@@ -27,12 +26,11 @@ def _check_export_options(config: Config) -> None:
 def build(config: Config, out: Folder, bench: bool = True) -> Run:
     """The whole job. `out` appears whole, or is left as it was."""
     require("train")
-    from . import estimators, steps
+    from . import steps
 
     _check_export_options(config)
     with claim(out) as output:
-        problem = estimators.read_problem(config)
-        run, fitted = steps.train(config, problem)
+        run, fitted = steps.train(config, steps.read(config))
         run = steps.prune(run, fitted)
         run = steps.export(run)
         run = steps.measure(run) if bench else run
@@ -44,11 +42,11 @@ def build(config: Config, out: Folder, bench: bool = True) -> Run:
 def train(config: Config, out: Folder) -> Run:
     """Train the dense network and the baselines."""
     require("train")
-    from . import estimators, steps
+    from . import steps
 
     _check_export_options(config)
     with claim(out) as output:
-        run, _ = steps.train(config, estimators.read_problem(config))
+        run, _ = steps.train(config, steps.read(config))
         output.commit(run.contents())
     return run
 
@@ -80,7 +78,7 @@ def prune(
 
 def _prune_run(folder: Folder, out: Folder | None, **options: Any) -> Run:
     """Given no pruning options, it uses those that the run saved."""
-    from . import estimators, steps
+    from . import steps
 
     unset: dict[str, Any] = dict.fromkeys(Config().of_step("prune")) if options else {}
     with claim(out or folder) as output:
@@ -90,7 +88,7 @@ def _prune_run(folder: Folder, out: Folder | None, **options: Any) -> Run:
         if run.results.imported:
             raise InputError(f"{folder} holds a model of your own; prune that model again")
         run = replace(run, config=replace(run.config, **unset | options))
-        problem = estimators.read_problem(run.config)
+        problem = steps.read(run.config)
         if problem.fingerprint != run.results.fingerprint:
             raise InputError(f"the logs have changed since {folder} was trained; train it again")
         run = steps.prune(run, problem.restore(run.networks["dense"], run.results.study))

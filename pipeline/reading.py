@@ -18,11 +18,23 @@ from ..train.logs.reader import read_log
 from ..train.logs.sessions import Log
 from ..train.pixels.videos import VideoOptions
 from ..train.privileged import data as privileged
+from ..train.pruning.user_scores import check_pruner
 from ..train.states import data as states
 from ..train.states.features import bank
 from .config import Config
 
 log = logging.getLogger(__name__)
+
+AnyData = TraceData | privileged.PairedSplit | states.StateData | privileged.PairedStates
+
+
+def read_data(config: Config) -> AnyData:
+    """Check the options, and then read the data of the task that they ask for."""
+    check_pruner(config.pruner)
+    config.check_task()
+    if config.task == "states":
+        return paired_state_data(config) if config.privileged else state_data(config)
+    return paired_trace_data(config) if config.privileged or config.video else trace_data(config)
 
 
 def read_logs(config: Config) -> Log:

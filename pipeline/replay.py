@@ -1,7 +1,5 @@
 """Runs a bundle over logs, as if the game had pushed their rows."""
 
-from __future__ import annotations
-
 import csv
 import logging
 import os
@@ -12,10 +10,9 @@ from typing import Any, TextIO
 import numpy as np
 
 from ..benchmarks.text import as_cell
-from ..edge import InputError, Predictor
-from ..edge.arrays import Floats, Ints
+from ..edge import Floats, InputError, Ints, Predictor, Windows
 from ..edge.errors import require
-from ..edge.framing import Windows, frame_session
+from ..edge.framing import frame_session
 from ..train.logs import datasets
 from .config import Config
 

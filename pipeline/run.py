@@ -10,9 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from ..benchmarks.report.results import Results
-from ..edge import Bundle, InputError, Manifest, Network
+from ..edge import Bundle, InputError, Manifest, Network, Samples
 from ..edge.arrays import evenly
-from ..edge.samples import Samples
 from ..edge.storage import Format, Record, from_json, read_verified, sha256
 from ..train.findings import Score
 from ..train.traces.scoring import score_network

@@ -8,22 +8,30 @@ from typing import TYPE_CHECKING
 
 from ..benchmarks.measure import host
 from ..benchmarks.report.results import Results
-from ..edge import Network
+from ..edge import Network, Samples
 from ..edge.bundle import NETWORK, at_precision
-from ..edge.samples import Samples
 from ..export.bundle import make_bundle, model_sizes
 from ..export.c.libraries import host_targets
 from ..export.verify import verify
 from ..train.defaults import VALIDATION_WINDOWS
 from ..train.logs import datasets
+from ..train.pruning.options import Budget, Variance
 from .config import Config
-from .estimators import Problem
+from .reading import read_data
 from .run import Run
 
 if TYPE_CHECKING:
     from ..train.estimator import Fitted
+    from .estimators import Problem
 
 log = logging.getLogger(__name__)
+
+
+def read(config: Config) -> Problem:
+    data = read_data(config)
+    from .estimators import problem_for  # torch takes seconds, so bad input is refused first
+
+    return problem_for(config, data)
 
 
 def train(config: Config, problem: Problem, imported: bool = False) -> tuple[Run, Fitted]:
@@ -54,8 +62,6 @@ def _samples(fitted: Fitted) -> tuple[Samples, Samples, Samples]:
 
 def prune(run: Run, fitted: Fitted) -> Run:
     from ..train.estimator import shrink  # exporting a saved run needs no torch
-    from ..train.pruning.scores import Variance
-    from ..train.pruning.search import Budget
 
     config, dense, results = run.config, fitted.network, run.results.after_training()
     log.info("pruning %s with %s", dense.shape, config.pruner)

@@ -15,7 +15,6 @@ from affectedge.edge import Framing, Manifest, Predictor
 from affectedge.edge.storage import write_files
 from affectedge.export.bundle import make_bundle
 from affectedge.pipeline import Config, export, steps, sweep
-from affectedge.pipeline.estimators import read_problem
 
 ARCHIVES = Path(__file__).with_name("formats")
 BUNDLES = ("trace/bundle", "states/bundle", "pixels")
@@ -37,7 +36,7 @@ def streamed(model):
 
 def write_run(folder, **options):
     config = Config(hidden=8, **options)
-    run = steps.prune(*steps.train(config, read_problem(config)))
+    run = steps.prune(*steps.train(config, steps.read(config)))
     few = {
         part: getattr(run, part).at_most(64) for part in ("calibration", "validation", "holdout")
     }

@@ -3,20 +3,17 @@
 The folders `traces`, `states`, `privileged`, `pixels` and `imported` each have an estimator.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol, TypeVar
 
-from ..edge import Network
-from ..edge.samples import Samples
+from ..edge import Network, Samples
 from .data.dataset import Dataset
 from .defaults import PRUNER
 from .findings import DetectorStudy, Score
+from .pruning.options import Budget, Variance
 from .pruning.pruners import Pruning
-from .pruning.scores import Variance
-from .pruning.search import Attempt, Budget, search
+from .pruning.search import Attempt, search
 from .pruning.user_scores import UserScore
 
 Data = TypeVar("Data", contravariant=True)

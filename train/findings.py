@@ -1,7 +1,5 @@
 """These records hold what training and pruning found, in the form that results.json keeps."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 from .defaults import BALANCES, CLASSIFIERS, SELECTIONS

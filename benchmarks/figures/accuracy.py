@@ -10,8 +10,8 @@ from ...export.bundle import make_bundle
 from ...train.defaults import DEEP, HIDDEN
 from ...train.estimator import Fitted, shrink
 from ...train.logs import datasets
+from ...train.pruning.options import Budget
 from ...train.pruning.pruners import PRUNERS
-from ...train.pruning.search import Budget
 from ...train.traces.baselines import BASELINES
 from ...train.traces.estimator import TraceEstimator
 from . import common

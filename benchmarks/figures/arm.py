@@ -11,9 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ...edge import Bundle, CheckFailed, Network, backends
+from ...edge import Bundle, CheckFailed, Dense, Network, backends
 from ...edge.compact import compact, without_gather
-from ...edge.network import Dense, Scale, Select
+from ...edge.network import Scale, Select
 from ...export.bundle import check_file
 from ...export.c.libraries import default_targets
 from ...export.onnx import to_onnx

@@ -9,8 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from ...edge import Bundle, Network
-from ...edge.arrays import Floats
+from ...edge import Bundle, Floats, Network
 from ...edge.inputs import Inference
 from ...export.bundle import make_bundle
 from ...export.c.libraries import host_targets

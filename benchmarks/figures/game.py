@@ -15,8 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...edge import Bundle, CheckFailed, Framing, Network, Predictor, Recorder
-from ...edge.arrays import Floats
+from ...edge import Bundle, CheckFailed, Floats, Framing, Network, Predictor, Recorder
 from ...edge.backends.native import host, library_file
 from ...edge.bundle import at_precision
 from ...edge.compact import compact

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...edge import Framing, Manifest, Network
+from ...edge import Dense, Framing, Manifest, Network
 from ...edge.backends import native, onnx
-from ...edge.network import BLOCK, Dense, Scale
+from ...edge.network import BLOCK, Scale
 from ...export.c import encodings, libraries, source
 from ...export.onnx import to_onnx
 from ...export.quantise import quantise

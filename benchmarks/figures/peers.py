@@ -10,8 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...edge import Network
-from ...edge.arrays import Floats
+from ...edge import Floats, Network
 from ...edge.backends import onnx, tflite
 from ...edge.compact import sources, without_gather
 from ...edge.inputs import Inference

@@ -29,7 +29,7 @@ from ...train.findings import Accuracy
 from ...train.pixels.estimator import PixelEstimator
 from ...train.privileged import protocol
 from ...train.privileged.data import PairedData
-from ...train.pruning.search import Budget
+from ...train.pruning.options import Budget
 from ..sweep import running, store
 from ..sweep.privileged import report
 from ..sweep.privileged.plan import PairedSweepData, PrivilegedPlan

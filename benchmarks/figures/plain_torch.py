@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import prune
 
-from ...edge.samples import Samples
+from ...edge import Samples
 from ...train import defaults
 from ...train.data.dataset import TraceData
 from ...train.findings import Accuracy

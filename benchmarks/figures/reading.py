@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.csv
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ...edge.arrays import Floats
+from ...edge import Floats
 from ...train.data.dataset import TraceData
 from ...train.data.splits import split_players
 from ...train.data.windows import prepare

@@ -12,8 +12,7 @@ import numpy as np
 import torch
 from torch.nn.utils import prune
 
-from ...edge import Network, Predictor, backends
-from ...edge.arrays import Floats, Ints
+from ...edge import Floats, Ints, Network, Predictor, backends
 from ...edge.metrics import ccc
 from ...export.onnx import to_onnx
 from ...export.quantise import quantise
@@ -22,9 +21,10 @@ from ...train.estimator import shrink
 from ...train.nn.layers import absorb, forward
 from ...train.nn.loop import Schedule, ccc_loss, descend, one_thread
 from ...train.nn.stack import Stack
-from ...train.pruning.search import Budget
+from ...train.pruning.options import Budget
 from . import common, peers, speed
 from .common import SEEDS, Figure, one_by_one, timed_windows
+from .plain_torch import linear
 
 LossFunction = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
@@ -39,20 +39,16 @@ def _to_torch(network: Network) -> torch.nn.Sequential:
     return model
 
 
-def _linear(model: torch.nn.Sequential) -> list[torch.nn.Linear]:
-    return [module for module in model if isinstance(module, torch.nn.Linear)]
-
-
 def _from_torch(model: torch.nn.Sequential, like: Network) -> Network:
     return like.with_dense(
         replace(layer, weight=module.weight.detach().numpy(), bias=module.bias.detach().numpy())
-        for layer, module in zip(like.dense, _linear(model), strict=True)
+        for layer, module in zip(like.dense, linear(model), strict=True)
     )
 
 
 def torch_prune(dense: Network, sparsity: float) -> Network:
     model = _to_torch(dense)
-    weights = [(module, "weight") for module in _linear(model)]
+    weights = [(module, "weight") for module in linear(model)]
     prune.global_unstructured(weights, prune.L1Unstructured, amount=sparsity)
     return _from_torch(model, dense)
 
@@ -65,7 +61,7 @@ def _by_torch_pruning(dense: Network, units: int) -> Network:
         torch.zeros(1, dense.front.outputs),
         importance=library.importance.MagnitudeImportance(),
         pruning_ratio=1 - (units + 0.5) / len(dense.dense[0].bias),
-        ignored_layers=_linear(model)[-1:],
+        ignored_layers=linear(model)[-1:],
     ).step()
     return _from_torch(model, dense)
 

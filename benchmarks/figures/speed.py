@@ -5,20 +5,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...edge import Bundle, CheckFailed, Network, Predictor, backends
+from ...edge import Bundle, CheckFailed, Dense, Network, Predictor, backends
 from ...edge.backends import onnx
 from ...edge.bundle import PRECISIONS
 from ...edge.compact import compact, sources
 from ...edge.inputs import Inference
 from ...edge.metrics import ccc
-from ...edge.network import Dense
 from ...export.bundle import model_sizes
 from ...export.c.libraries import default_targets
 from ...train import defaults
 from ...train.defaults import DEEP
 from ...train.estimator import shrink
 from ...train.pruning import pruners
-from ...train.pruning.search import Budget
+from ...train.pruning.options import Budget
 from . import avx2, common, peers
 from .common import Figure, at_least, interleaved, joined, one_by_one, show, timed_windows
 

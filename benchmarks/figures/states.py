@@ -1,13 +1,11 @@
 """The figures of the state detectors, on stress-predict and the simulated play-test."""
 
-from __future__ import annotations
-
 import functools
 import os
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -19,8 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from ...edge import InputError
-from ...edge.arrays import Floats, Ints
+from ...edge import Floats, InputError, Ints
 from ...edge.metrics import auc
 from ...train.data import splits
 from ...train.defaults import BALANCES, CLASSIFIERS, FUSIONS
@@ -37,6 +34,7 @@ from ...train.states.estimator import StateEstimator
 from ...train.states.features import bank
 from ...train.states.options import GANS, SearchOptions
 from ...train.states.search import DetectorSearch
+from ..sweep.page import Mean
 from .common import Figure, at_least, show
 from .startup import metered
 
@@ -68,12 +66,6 @@ def stress(test_fold: int = 0) -> StateData:
 
 def simulated() -> StateData:
     return prepare(_log("simulated-states", "first", "second"))
-
-
-def _mean(values: Sequence[float] | Floats, sign: str = "") -> str:
-    """With its 95% interval."""
-    margin = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)
-    return f"{np.mean(values):{sign}.3f} +/- {margin:.3f}"
 
 
 def _outer_fold(data: StateData) -> dict[str, Floats]:
@@ -114,7 +106,7 @@ def fusion() -> Iterator[Figure]:
         ["model", "by fold", "AUC", "winner's lead", "after the warm-up", "winner's lead"],
         (
             [name, " ".join(f"{area:.3f}" for area in areas[name])]
-            + [text for of in (areas, later) for text in (_mean(of[name]), _mean(lead(of, name)))]
+            + [f"{Mean.of(v):.3f}" for of in (areas, later) for v in (of[name], lead(of, name))]
             for name in areas
         ),
     )
@@ -168,7 +160,7 @@ def balancing() -> Iterator[Figure]:
         rows = []
         for name, own in zip(BALANCES, areas.mean(axis=2), strict=True):
             cells = (f"{area:.3f}".replace("nan", "-") for area in (*own, shared[name].mean()))
-            rows.append([BALANCES[name], *cells, _mean(shared[name] - shared["smote"], "+")])
+            rows.append([BALANCES[name], *cells, f"{Mean.of(shared[name] - shared['smote']):+.3f}"])
         show([title, *CLASSIFIERS, "mean of five", "less SMOTE's"], rows)
         for gan in GANS if title != "simulated" else ():
             test = stats.ttest_rel(shared[gan], shared["smote"])
@@ -216,7 +208,12 @@ def against_peer(count: int, columns: int, draws: int) -> tuple[float, Floats]:
     show(
         [f"{count} of {columns}", "CPU seconds", "AUC on unseen players", "less the peer's"],
         (
-            [n, f"{np.mean(seconds[n]):.3f}", f"{np.mean(areas[n]):.3f}", _mean(gains[n], "+")]
+            [
+                n,
+                f"{np.mean(seconds[n]):.3f}",
+                f"{np.mean(areas[n]):.3f}",
+                f"{Mean.of(gains[n]):+.3f}",
+            ]
             for n in areas
         ),
     )

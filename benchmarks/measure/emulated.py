@@ -11,10 +11,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ...edge import Bundle, InputError
+from ...edge import Bundle, InputError, Samples
 from ...edge.backends.native import library_file
 from ...edge.bundle import at_precision
-from ...edge.samples import Samples
 from ...edge.storage import write_files
 from ...export.c import emulate
 from ...export.c.libraries import ZIG

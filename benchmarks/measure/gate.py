@@ -9,6 +9,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from ...edge import InputError
+from ...edge.storage import from_json
 from ..text import SIMULATED, as_markdown, escaped
 from .rows import Row
 from .tables import by_target
@@ -62,12 +63,12 @@ class Check:
 
 def read_baseline(path: Path) -> list[Row]:
     try:
-        rows = [Row(**row) for row in json.loads(path.read_bytes())["rows"]]
+        rows = [from_json(Row, row) for row in json.loads(path.read_bytes())["rows"]]
         if all(
             isinstance(getattr(r, name), int | float | None) for r in rows for name in _COMPARED
         ):
             return rows
-    except (KeyError, TypeError, ValueError):
+    except (AttributeError, KeyError, TypeError, ValueError):
         pass
     raise InputError(f"{path} is not a baseline; save one with `affectedge bench --json`")
 

@@ -16,9 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...edge import Bundle, CheckFailed, InputError, Predictor, backends
-from ...edge.arrays import Floats
-from ...edge.samples import Samples
+from ...edge import Bundle, CheckFailed, Floats, InputError, Predictor, Samples, backends
 
 FRAMES_PER_SECOND = 240
 MARK = 0x5AFFEC7  # no process has this id, so asking about it is a harmless sign to the emulator

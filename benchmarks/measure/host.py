@@ -16,8 +16,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from ...edge import Bundle, CheckFailed, InputError, backends
-from ...edge.samples import Samples
+from ...edge import Bundle, CheckFailed, InputError, Samples, backends
 from ...edge.storage import write_files
 from . import harness
 from .rows import Board, Request, Row

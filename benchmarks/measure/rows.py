@@ -52,10 +52,6 @@ class Row:
     stack_bytes: int | None = None
     board: Board | None = None
 
-    def __post_init__(self) -> None:
-        if isinstance(self.board, dict):  # read from JSON
-            object.__setattr__(self, "board", Board(**self.board))
-
     @property
     def name(self) -> str:
         return f"{self.target}{' (emulated)' * self.emulated} {self.backend} {self.precision}"

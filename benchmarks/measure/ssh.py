@@ -10,6 +10,7 @@ import subprocess
 import tarfile
 
 from ...edge import Bundle, InputError
+from ...edge.storage import from_json
 from . import host
 from .device import package_files
 from .rows import Request, Row
@@ -62,4 +63,5 @@ def measure(request: Request, address: str, python: str = "python3") -> list[Row
     for message in messages:
         log.info("  %s", message)
     # A login script may print before the harness does.
-    return [Row(**row | {"target": address}) for row in json.loads(done.stdout.splitlines()[-1])]
+    rows = json.loads(done.stdout.splitlines()[-1])
+    return [from_json(Row, row | {"target": address}) for row in rows]

@@ -5,8 +5,7 @@ from typing import Any
 
 import jinja2
 
-from ...edge import Manifest, Network
-from ...edge.samples import Samples
+from ...edge import Manifest, Network, Samples
 from ..measure.harness import FRAMES_PER_SECOND
 from ..measure.tables import speed_table
 from . import plots, state_plots, state_tables, tables

@@ -10,8 +10,7 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from ...edge.arrays import Floats
-from ...edge.samples import Samples
+from ...edge import Floats, Samples
 from .results import Results
 from .tables import MODEL_NAMES
 

@@ -1,7 +1,5 @@
 """The tables of a study of states. The first row of each is its header."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 
 from ...train.defaults import BALANCES, CLASSIFIERS, SELECTIONS

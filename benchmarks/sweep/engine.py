@@ -1,7 +1,5 @@
 """Runs whatever a list of tasks still lacks, and stores each result as it comes."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, wait

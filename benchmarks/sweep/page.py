@@ -11,6 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy import stats
 
+from ...edge import Floats
 from ..report import plots
 from ..report.pages import TEMPLATES
 from ..text import SIMULATED, TextTable, as_markdown
@@ -25,8 +26,10 @@ class Mean:
     margin: float | None
 
     @classmethod
-    def of(cls, values: Sequence[float]) -> Mean:
-        margin = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values) if values[1:] else None
+    def of(cls, values: Sequence[float] | Floats) -> Mean:
+        margin = (
+            stats.t.ppf(0.975, len(values) - 1) * stats.sem(values) if len(values) > 1 else None
+        )
         return cls(float(np.mean(values)), margin and float(margin))
 
     def __format__(self, spec: str) -> str:

@@ -1,7 +1,5 @@
 """A sweep's folder: every result that was ever finished in it, and the files made from them."""
 
-from __future__ import annotations
-
 import json
 import os
 import sqlite3

@@ -1,7 +1,5 @@
 """Work, in pieces that are named by all that decides their results."""
 
-from __future__ import annotations
-
 import functools
 import json
 import logging

@@ -1,7 +1,5 @@
 """Where tasks run: processes on this machine, or the workers of a Dask scheduler."""
 
-from __future__ import annotations
-
 import logging
 import os
 import threading

@@ -11,8 +11,7 @@ import unicorn
 from elftools.elf.elffile import ELFFile
 from unicorn import arm64_const, arm_const
 
-from ...edge import CheckFailed
-from ...edge.arrays import Floats
+from ...edge import CheckFailed, Floats
 
 _STACK_BYTES = 1 << 20
 _PAGE = 1 << 16

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ...edge import InputError, Manifest
-from ...edge.arrays import Floats
+from ...edge import Floats, InputError, Manifest, Network
 from ...edge.compact import sources, without_gather
-from ...edge.network import IntDense, Network, Scale, Select
+from ...edge.network import IntDense, Scale, Select
 from ...edge.summary import Squash, Summarise
 from ..render import render
 from . import api, encodings

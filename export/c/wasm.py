@@ -3,8 +3,7 @@
 import numpy as np
 import wasmtime
 
-from ...edge import Manifest
-from ...edge.arrays import Floats
+from ...edge import Floats, Manifest
 from ...edge.inputs import Inference
 
 _PAGE = 1 << 16

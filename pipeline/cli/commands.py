@@ -14,6 +14,7 @@ from ...benchmarks.measure.tables import by_target
 from ...benchmarks.text import SIMULATED, as_text
 from ...edge import CheckFailed, InputError, Predictor
 from ...edge.bundle import MANIFEST
+from ...edge.errors import require
 from ...train.logs import datasets
 from .. import job, measuring, replay, sweeping
 from ..annotate import annotate as write_page
@@ -97,4 +98,7 @@ def inspect(args: argparse.Namespace, options: dict[str, Any]) -> None:
     if any((folder / MANIFEST).exists() for folder in (path, path / "bundle")):
         print(describe.bundle_summary(path))
     else:
-        print(describe.log_summary(config))
+        require("logs")
+        from .inspecting import summary
+
+        print(summary(config))

@@ -11,8 +11,6 @@ from ...benchmarks.report import state_tables, tables
 from ...benchmarks.text import SIMULATED, as_text
 from ...edge import Bundle
 from ...edge.bundle import ABOUT
-from ...edge.errors import require
-from ..config import Config
 from ..run import Run
 
 if TYPE_CHECKING:
@@ -75,13 +73,6 @@ def bundle_summary(path: Path) -> str:
         as_text([["file", "bytes"], *files]),
     ]
     return "\n\n".join(parts)
-
-
-def log_summary(config: Config) -> str:
-    require("logs")
-    from .inspecting import summary
-
-    return summary(config)
 
 
 def sweep_summary(found: Sweep, out: str) -> str:

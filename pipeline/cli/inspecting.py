@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ...benchmarks.text import as_text
-from ...edge import InputError
-from ...edge.arrays import Floats
+from ...edge import Floats, InputError
 from ...train.data import leaks, windows
 from ...train.logs import clocks, columns, datasets
 from ...train.logs.reader import read_log

@@ -9,8 +9,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ...edge import Framing, Manifest
-from ...edge.samples import Samples
+from ...edge import Framing, Manifest, Samples
 from ..simulation.arena import any_simulated
 
 # Saved runs hold fingerprints, so this text never changes. A later field of Framing needs no place

@@ -1,14 +1,12 @@
 """Features whose values show that a model should not learn from them."""
 
-from __future__ import annotations
-
 import logging
 from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
-from ...edge.arrays import Bools, Floats
+from ...edge import Bools, Floats
 from ..logs import columns
 from ..logs.sessions import Log, Session
 

@@ -4,8 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...edge import InputError, Network
-from ...edge.arrays import Floats
+from ...edge import Floats, InputError, Network
 from ...edge.network import Scale, Select
 from ..logs.columns import key
 from .dataset import TraceData

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...edge.arrays import Floats, Ints
+from ...edge import Floats, Ints
 
 MIN_PLAYERS = 5
 _DRAWS = 200

@@ -1,7 +1,5 @@
 """Sessions to labelled windows, split by player. Only training players shape the framing."""
 
-from __future__ import annotations
-
 import logging
 import os
 from collections.abc import Sequence
@@ -10,10 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...edge import Framing, InputError
-from ...edge.arrays import Floats, Ints
-from ...edge.framing import BASE_TICK_SECONDS, Windows, frame_session, tick_starts, to_ticks, totals
-from ...edge.samples import Samples
+from ...edge import Floats, Framing, InputError, Ints, Samples, Windows
+from ...edge.framing import BASE_TICK_SECONDS, frame_session, tick_starts, to_ticks, totals
 from ..defaults import LABEL_DELAY_SECONDS, WINDOW_SECONDS
 from ..logs import columns, limits
 from ..logs.sessions import Log, Session, listed

@@ -1,14 +1,11 @@
 """Users' own models as Networks: torch modules, scikit-learn MLPs and ONNX files."""
 
-from __future__ import annotations
-
 import os
 from typing import Any
 
 import numpy as np
 
-from ...edge import InputError, Network
-from ...edge.arrays import Floats
+from ...edge import Floats, InputError, Network
 from .chain import Chain
 
 _TOLERANCE = 1e-3  # of the outputs' size; a layer that was misread is off by far more

@@ -1,7 +1,5 @@
 """A user's own arrays as Data, split by group."""
 
-from __future__ import annotations
-
 import logging
 import os
 import zipfile
@@ -10,10 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...edge import Framing, InputError, Network
-from ...edge.arrays import Floats
-from ...edge.framing import Windows
-from ...edge.samples import Samples
+from ...edge import Floats, Framing, InputError, Network, Samples, Windows
 from ..data.dataset import TraceData
 from ..data.splits import split_players
 from ..logs.limits import MAX_INPUTS

@@ -1,14 +1,11 @@
 """Folds a model's operations, in order, into Dense layers."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
 
-from ...edge import InputError, Network
-from ...edge.arrays import Floats
-from ...edge.network import Activation, Dense, Layer, Scale, Select
+from ...edge import Dense, Floats, InputError, Network
+from ...edge.network import Activation, Layer, Scale, Select
 
 ARITHMETIC = ("add", "sub", "mul", "div")
 

@@ -1,23 +1,19 @@
 """This module holds the estimator for a user's network, whose values may have any scale."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...edge import InputError, Network
-from ...edge.arrays import Floats
+from ...edge import Floats, InputError, Network, Samples
 from ...edge.network import Scale
-from ...edge.samples import Samples
 from ..data.dataset import TraceData
 from ..defaults import MAX_WEIGHTS
 from ..estimator import Fitted
 from ..findings import DetectorStudy
 from ..nn.layers import absorb
+from ..pruning.options import Variance
 from ..pruning.pruners import PRUNERS, Prune, Pruning, Repaired
-from ..pruning.scores import Variance
 from ..pruning.user_scores import UserScore
 from ..traces.baselines import Baseline
 from ..traces.estimator import fitted_trace

@@ -1,7 +1,5 @@
 """An ONNX file whose graph is one chain."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -10,8 +8,7 @@ import onnxruntime
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
-from ...edge import InputError
-from ...edge.arrays import Floats
+from ...edge import Floats, InputError
 from .chain import ARITHMETIC, Chain, unsupported
 
 _NO_CHANGE = ("Identity", "Dropout", "Flatten", "Reshape", "Squeeze", "Unsqueeze", "Cast")

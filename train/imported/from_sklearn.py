@@ -1,7 +1,5 @@
 """A scikit-learn MLP, alone or after scalers in a pipeline."""
 
-from __future__ import annotations
-
 import warnings
 from typing import Any
 
@@ -10,8 +8,7 @@ from sklearn import preprocessing
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import Pipeline
 
-from ...edge import InputError
-from ...edge.arrays import Floats
+from ...edge import Floats, InputError
 from .chain import Chain, unsupported
 
 _SCALERS = ("StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler")

@@ -1,15 +1,12 @@
 """A torch module, followed through its `forward` by torch.fx."""
 
-from __future__ import annotations
-
 from operator import attrgetter
 from typing import Any
 
 import torch
 from torch import fx, nn
 
-from ...edge import InputError
-from ...edge.arrays import Floats
+from ...edge import Floats, InputError
 from .chain import ARITHMETIC, Chain, unsupported
 
 _NO_CHANGE = (

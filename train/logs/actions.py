@@ -1,14 +1,11 @@
 """Event logs with a row for each event, and its name in a column of text."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from ...edge.arrays import Ints
-from ...edge.errors import InputError
+from ...edge import InputError, Ints
 from . import columns, limits
 from .roles import Layout
 from .table import Columns

@@ -1,7 +1,5 @@
 """Columns of cells as numbers, times or text."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -11,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...edge.arrays import Bools, Floats, Ints
+from ...edge import Bools, Floats, Ints
 from .columns import tidy
 
 _MISSING = ("", "-", "na", "n/a", "#n/a", "null", "none", "nan", "-nan", "-nan(ind)", "<na>")

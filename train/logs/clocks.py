@@ -1,7 +1,5 @@
 """A time column in seconds, and a session's rows in order of time."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
@@ -9,8 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...edge.arrays import Floats, Ints
-from ...edge.errors import InputError
+from ...edge import Floats, InputError, Ints
 from .columns import TIME_UNITS
 
 RowSelection = Ints | slice

@@ -1,7 +1,5 @@
 """What a LOG argument names: a file, a folder, a pattern, or a data set."""
 
-from __future__ import annotations
-
 import glob
 import logging
 import os
@@ -12,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ...edge.errors import InputError
+from ...edge import InputError
 from ..simulation import arena
 from .columns import LogOptions, is_path_pattern
 

@@ -21,7 +21,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from ...edge.errors import InputError
+from ...edge import InputError
 from . import limits
 from .columns import key
 from .datasets import JSON_LINES, PARQUET, WORKBOOKS

@@ -14,8 +14,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from ...edge.arrays import Floats
-from ...edge.errors import InputError
+from ...edge import Floats, InputError
 from . import clocks, limits
 from .sessions import Observations, Session, listed
 

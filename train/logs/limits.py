@@ -1,6 +1,6 @@
 """How much can be read and windowed. Each is checked before the memory is taken."""
 
-from ...edge.errors import InputError
+from ...edge import InputError
 
 MAX_COLUMNS = 16_384
 MAX_FEATURES = 2048

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from urllib.parse import unquote
 
-from ...edge.errors import InputError
+from ...edge import InputError
 from .columns import LogOptions, find, is_path_pattern, tidy
 
 _FIELDS = {

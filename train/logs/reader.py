@@ -11,8 +11,7 @@ from typing import TypeVar
 import duckdb
 import numpy as np
 
-from ...edge.arrays import Floats, Ints
-from ...edge.errors import InputError
+from ...edge import Floats, InputError, Ints
 from . import actions, again, cells, clocks, columns, limits
 from .columns import TIME_UNITS, LogOptions
 from .formats import NoRows, Opener

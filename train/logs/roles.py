@@ -1,12 +1,10 @@
 """Which of a table's columns are its ids, its clock, its labels and its features."""
 
-from __future__ import annotations
-
 import difflib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ...edge.errors import InputError
+from ...edge import InputError
 from . import again, columns, limits, paths
 from .columns import LogOptions
 from .table import Table

@@ -1,15 +1,12 @@
 """What reading gives: each player's sessions, with rows in order of time."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ...edge import InputError
-from ...edge.arrays import Floats
+from ...edge import Floats, InputError
 
 
 class SeveralGames(InputError):

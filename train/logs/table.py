@@ -1,7 +1,5 @@
 """One table of a file as named columns: ids, times, labels and features."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,8 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...edge.arrays import Bools, Floats, Ints
-from ...edge.errors import InputError
+from ...edge import Bools, Floats, InputError, Ints
 from . import cells
 from .columns import key, tidy, without_event_mark
 from .formats import FileTable, NoRows, reading

@@ -10,7 +10,7 @@ from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook
 
-from ...edge.errors import InputError
+from ...edge import InputError
 from . import limits
 
 

@@ -1,7 +1,5 @@
 """Gradient descent on a network that reads pixels."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -9,19 +7,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...edge import Network
-from ...edge.arrays import Floats, evenly
-from ...edge.framing import Windows
-from ...edge.network import Conv, Dense, Pixels
+from ...edge import Dense, Floats, Network, Windows
+from ...edge.arrays import evenly
+from ...edge.network import Conv, Pixels
 from ...edge.screen import SIZE
 from .layers import absorb, he_layers
-from .stack import Stack
+from .stack import Stack, Watch
 
 BATCH = 32
 _SHIFT = 4  # pixels
 _PAPERS_FILTERS = ((32, 5, 2), (64, 5, 2), (128, 3, 1))  # how many, their side, and their stride
-
-Watch = Callable[[Tensor, Tensor], None]  # a layer's input, and its pre-activation
 
 
 def untrained_network(
@@ -73,10 +68,8 @@ class ConvStack(Stack):
         self._standard = standard or (np.zeros(inputs), np.ones(inputs))
         self._centre, self._spread = (torch.tensor(a).float() for a in self._standard)
 
-    def __call__(self, inputs: Floats | Tensor) -> Tensor:
-        return self.run(np.asarray(inputs))
-
-    def run(self, windows: Floats, watch: Watch = lambda x, z: None) -> Tensor:
+    def __call__(self, inputs: Floats | Tensor, watch: Watch = lambda x, z: None) -> Tensor:
+        windows = np.asarray(inputs)
         if not np.array_equal(self._pixels.planes, np.arange(windows.shape[1])):
             windows = windows.take(self._pixels.planes, axis=1)
         # oneDNN is twice as fast with channels last, which is also how the weights are laid out.
@@ -97,6 +90,12 @@ class ConvStack(Stack):
                 watch(x, x := torch.nn.functional.linear(x, weight, bias))
         return x
 
+    def sensitivities(
+        self, inputs: Floats, by_output: Callable[[Floats], Floats] = np.ones_like
+    ) -> list[tuple[Floats, Floats]]:
+        (pixels, gradient), *later = super().sensitivities(inputs, by_output)
+        return [(pixels * np.float32(self._pixels.gain), gradient), *later]
+
     @torch.no_grad()
     def through(self, windows: Windows) -> Floats:
         """The last layer's pre-activation for every window, [n, outputs]."""
@@ -105,23 +104,3 @@ class ConvStack(Stack):
     def layers(self, parameters: Sequence[Tensor] | None = None) -> list[Dense]:
         first, *rest = super().layers(parameters)
         return [absorb(first, *self._standard), *rest]
-
-
-def sensitivities(
-    network: Network, windows: Floats, by_output: Callable[[Floats], Floats] = np.ones_like
-) -> list[tuple[Floats, Floats]]:
-    """Each layer's input, [n, inputs], and the gradient at its pre-activation, [n, places, units].
-
-    `by_output` gives the gradient at the last pre-activation, from that pre-activation.
-    """
-    seen: list[tuple[Tensor, Tensor]] = []
-    last = ConvStack(network).run(windows, lambda x, z: seen.append((x, z)))
-    start = torch.from_numpy(by_output(last.detach().numpy())).float()
-    gradients = torch.autograd.grad(last, [z for _, z in seen], start)
-    assert network.pixels
-    found: list[tuple[Floats, Floats]] = []
-    for (x, _), gradient in zip(seen, gradients, strict=True):
-        flat = x.detach().movedim(1, -1).reshape(len(x), -1).numpy()
-        by_place = gradient.movedim(1, -1).reshape(len(x), -1, gradient.shape[1]).numpy()
-        found.append((flat if found else flat * np.float32(network.pixels.gain), by_place))
-    return found

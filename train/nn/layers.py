@@ -8,8 +8,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from ...edge.arrays import Floats
-from ...edge.network import Activation, Dense
+from ...edge import Dense, Floats
+from ...edge.network import Activation
 
 
 def he_layers(widths: Sequence[int], rng: np.random.Generator) -> list[Dense]:
@@ -35,16 +35,6 @@ def absorb(layer: Dense, centre: Floats, spread: Floats) -> Dense:
     """Given a layer that reads (x - centre) / spread, the same function as one that reads x."""
     weight = layer.weight.astype(np.float64) / spread
     return replace(layer, weight=weight, bias=layer.bias - weight @ centre)
-
-
-def equalise_layers(layer: Dense, following: Dense, spread: Floats) -> tuple[Dense, Dense]:
-    """The same function with each ReLU unit's `spread` made 1, so that one step size suits all."""
-    spread = np.where(spread > 1e-12, spread, 1)
-    taps = np.resize(spread, following.weight.shape[1])
-    return (
-        replace(layer, weight=layer.weight / spread[:, None], bias=layer.bias / spread),
-        replace(following, weight=following.weight * taps),
-    )
 
 
 @dataclass(frozen=True)

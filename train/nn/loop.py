@@ -11,7 +11,7 @@ import torch
 from threadpoolctl import threadpool_limits
 from torch import Tensor
 
-from ...edge.arrays import Ints
+from ...edge import Ints
 
 Batch = TypeVar("Batch")
 Checkpoint = TypeVar("Checkpoint")

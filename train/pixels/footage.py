@@ -1,7 +1,5 @@
 """Videos to scaled frames on disk, a frame for each tick. Only what a batch needs is in memory."""
 
-from __future__ import annotations
-
 import hashlib
 import math
 import struct
@@ -16,8 +14,7 @@ from typing import IO, cast
 import av
 import numpy as np
 
-from ...edge import InputError
-from ...edge.arrays import Floats, Ints
+from ...edge import Floats, InputError, Ints
 from ...edge.framing import BASE_TICK_SECONDS as TICK
 from ...edge.framing import tick_number
 from ...edge.screen import SIZE, Bytes, Clips, scale

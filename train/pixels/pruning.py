@@ -2,26 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import torch
 
-from ...edge import Network
-from ...edge.arrays import Floats, evenly
-from ...edge.framing import Windows
-from ...edge.network import BLOCK, Conv, Dense, activate, in_blocks
-from ...edge.samples import Samples
-from ..nn.convolution import BATCH, ConvStack, levels, sensitivities
-from ..nn.layers import absorb, equalise_layers
+from ...edge import Dense, Floats, Network, Samples, Windows
+from ...edge.arrays import evenly
+from ...edge.network import BLOCK, Conv, in_blocks
+from ..nn.convolution import BATCH, ConvStack, levels
+from ..nn.layers import absorb
 from ..nn.loop import Schedule
 from ..pruning.blocks import refit_within
 from ..pruning.masks import sizes
 from ..pruning.pruners import Pruning
 from ..pruning.repair import Teacher
-from ..pruning.scores import Means, Moments, mean_input
+from ..pruning.scores import Moments
 from ..pruning.units import UNEXPLAINED, keep_hidden_units, keep_sources
 
 _WINDOWS = 2048
@@ -43,7 +39,8 @@ class FilterPruning(Pruning):
 
     @cached_property
     def moments(self) -> Moments:
-        return Moments.gather(self.network, self.validation, _filter_means, most=32)
+        stack = ConvStack(self.network)
+        return Moments.gather(self.network, stack, lambda s: s.windows[:], self.validation, 64)
 
     @cached_property
     def teacher(self) -> Teacher:
@@ -51,10 +48,8 @@ class FilterPruning(Pruning):
 
     def keep_units(self, widths: list[int], allowed: float, weights: Floats) -> Network:
         """The first convolution takes most of the time, so its planes thin out with its filters."""
-        pixels, (first, *rest) = (
-            self.network.pixels,
-            keep_hidden_units(self.teacher, widths, weights),
-        )
+        first, *rest = keep_hidden_units(self.teacher, widths, weights)
+        pixels = self.network.pixels
         assert pixels
         count, x = len(pixels.planes), self.teacher.values[0]
         most = round(count * (widths[0] / len(self.network.dense[0].bias)) ** 0.5)
@@ -78,31 +73,6 @@ class FilterPruning(Pruning):
         return self.network.with_dense([*layers, last])
 
 
-def _filter_means(
-    network: Network, samples: Samples, centres: Sequence[Floats], exact: bool
-) -> Means:
-    """A filter's weight acts at every place, so a is averaged over places, and d is summed."""
-    samples, last = samples.at_most(64), network.dense[-1]
-
-    def loss_gradient(z: Floats) -> Floats:
-        output = activate(z, last.activation)
-        error = np.ones_like(z) if exact else output - samples.labels.reshape(len(z), -1)
-        gradient: Floats = 2 * error * ((output == z) | (last.activation == "sigmoid"))
-        return gradient
-
-    means: Means = {}
-    seen = sensitivities(network, samples.windows[:], loss_gradient)
-    for index, (layer, (a, d)) in enumerate(zip(network.dense, seen, strict=True)):
-        # A channel's mean hardly differs from one tap to the next.
-        channels = layer.channels if isinstance(layer, Conv) else a.shape[1]
-        centre = np.tile(centres[index].reshape(-1, channels).mean(axis=0), a.shape[1] // channels)
-        for power in (1, 2):
-            for name, x in (("a", a), ("centred a", a - centre)):
-                means[index, name, power] = mean_input(layer, np.abs(x) ** power).astype(np.float64)
-            means[index, "d", power] = (np.abs(d) ** power).sum(axis=1).mean(axis=0, dtype=float)
-    return means
-
-
 @dataclass(frozen=True, eq=False)
 class FilterTeacher(Teacher):
     """Each window gives several rows. For a convolution they are patches, from different places."""
@@ -116,7 +86,7 @@ class FilterTeacher(Teacher):
         each = min(_ROWS // len(samples), 32)
         rows: list[list[Floats]] = [[] for _ in network.dense]
         for batch in samples.windows.batches():
-            seen = sensitivities(network, batch)
+            seen = ConvStack(network).sensitivities(batch)
             for layer, (x, gradient), found in zip(network.dense, seen, rows, strict=True):
                 if isinstance(layer, Conv):
                     running = (np.abs(gradient).sum(axis=2) + 1e-30).cumsum(axis=1, dtype=float)
@@ -144,23 +114,10 @@ class FilterTeacher(Teacher):
         """Train the student briefly on the teacher's outputs. A weight that is zero stays zero."""
         y = self.values[-1][:: self._each]
         centre, spread = levels(student, self.windows)
-        first, *rest = _equalised(student, self.windows)
+        first, *rest = ConvStack(student).equalised(self.windows[evenly(len(self.windows), 64)])
         standard = absorb(first, -centre / spread, 1 / spread)
         stack = ConvStack(student.with_dense([standard, *rest]), standard=(centre, spread))
         stack.hold_zeros()
         chances = weights[:: self._each].astype(np.float64)
         batches = rng.choice(len(y), (steps, BATCH), p=chances / chances.sum())
         return student.with_dense(stack.regress(self.windows, y, batches, Schedule(3e-3, steps)))
-
-
-def _equalised(network: Network, windows: Windows) -> list[Dense]:
-    layers = list(network.dense)
-    spreads: list[Floats] = []
-    some = windows[evenly(len(windows), 64)]
-    with torch.no_grad():
-        ConvStack(network).run(
-            some, lambda x, z: spreads.append(z.transpose(0, 1).flatten(1).std(dim=1).numpy())
-        )
-    for index, spread in enumerate(spreads[:-1]):
-        layers[index : index + 2] = equalise_layers(layers[index], layers[index + 1], spread)
-    return layers

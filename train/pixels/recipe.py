@@ -1,17 +1,12 @@
 """The default recipe for a network that reads the screen, and the baseline that it has to beat."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import torch
 
-from ...edge import Framing, Network
-from ...edge.arrays import Floats, Ints
-from ...edge.framing import Windows
-from ...edge.samples import Samples
+from ...edge import Floats, Framing, Ints, Network, Samples, Windows
 from ..data.dataset import TraceData
 from ..nn.convolution import BATCH, ConvStack, levels, random_shift, untrained_network
 from ..nn.layers import VarianceMatch

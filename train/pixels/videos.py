@@ -13,7 +13,8 @@ from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ...edge.errors import InputError, require
+from ...edge import InputError
+from ...edge.errors import require
 from ..data.windows import row_interval
 from ..logs.again import game_key
 from ..logs.columns import key

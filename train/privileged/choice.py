@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from ...edge.arrays import Floats, Ints
+from ...edge import Floats, Ints
 
 ALPHAS = (0.0, 0.5, 1.0)
 _ERRORS = 1.0  # standard errors

@@ -11,10 +11,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...edge import InputError
-from ...edge.arrays import Ints
+from ...edge import InputError, Ints, Samples
 from ...edge.framing import BASE_TICK_SECONDS
-from ...edge.samples import Samples
 from ...edge.storage import sha256
 from ..data.dataset import TraceData
 from ..data.splits import split_players

@@ -12,9 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ...edge import Network
-from ...edge.arrays import Floats, Ints
-from ...edge.network import Dense
+from ...edge import Dense, Floats, Ints, Network
 from ..data.dataset import TraceData
 from ..data.scaling import front
 from ..nn.convolution import BATCH

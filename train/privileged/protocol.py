@@ -1,15 +1,11 @@
 """The labels and folds of the experiment of Makantasis, Melhart, Liapis and Yannakakis."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from ...edge import InputError
-from ...edge.arrays import Floats, Ints
-from ...edge.samples import Samples
+from ...edge import Floats, InputError, Ints, Samples
 from ..logs.sessions import Session
 from .data import PairedData, PairedSplit
 

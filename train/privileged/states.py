@@ -12,9 +12,7 @@ from scipy import special
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LogisticRegression, OrthogonalMatchingPursuit
 
-from ...edge import Network
-from ...edge.arrays import Bools, Floats, Ints
-from ...edge.samples import Samples
+from ...edge import Bools, Floats, Ints, Network, Samples
 from ..data.splits import pairs
 from ..estimator import Fitted
 from ..findings import DetectorStudy, Score

@@ -6,8 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from ...edge import Network
-from ...edge.arrays import Floats
+from ...edge import Floats, Network
 from ...edge.metrics import ccc
 from ..data.dataset import TraceData
 from ..estimator import Fitted

@@ -5,9 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...edge import Network
-from ...edge.arrays import Bools, Floats, Ints
-from ...edge.network import BLOCK, Dense, Select, in_blocks
+from ...edge import Bools, Dense, Floats, Ints, Network
+from ...edge.network import BLOCK, Select, in_blocks
 from .repair import RIDGE, Teacher
 
 _ROWS, _COLUMNS = BLOCK

@@ -7,8 +7,7 @@ from operator import mul
 
 import numpy as np
 
-from ...edge.arrays import Bools, Floats
-from ...edge.network import Dense
+from ...edge import Bools, Dense, Floats
 
 Cut = Callable[[Sequence[Dense], Sequence[Floats], float], list[Dense]]
 

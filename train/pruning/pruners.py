@@ -1,23 +1,21 @@
 """The pruners, as rows of one table: a score, the unit and scope of the cut, and a repair."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from ...edge import InputError, Network
-from ...edge.arrays import Floats
+from ...edge import Floats, InputError, Network, Samples
 from ...edge.metrics import CCC, Metric
-from ...edge.samples import Samples
 from ..defaults import VALIDATION_WINDOWS
 from ..nn.loop import one_thread
+from ..nn.stack import Stack
 from . import masks
 from .blocks import discounted, keep_blocks
+from .options import Variance
 from .repair import Teacher, reweighted
-from .scores import Moments, Variance, magnitude
+from .scores import Moments
 from .units import keep_units
 from .user_scores import REGISTERED, UserScore, check_pruner
 
@@ -53,7 +51,13 @@ class Pruning:
 
     @functools.cached_property
     def moments(self) -> Moments:
-        return Moments.gather(self.network, self.validation)
+        front, stack = (
+            functools.partial(self.network.front, dtype=np.float32),
+            Stack(self.network.dense),
+        )
+        return Moments.gather(
+            self.network, stack, lambda s: s.through(front), self.validation, 8192
+        )
 
     @functools.cached_property
     def teacher(self) -> Teacher:
@@ -103,7 +107,8 @@ class Scored:
 
 
 def _magnitude(pruning: Pruning, variance: Variance) -> list[Floats]:
-    return magnitude(pruning.network)
+    """Square the weights, so that a neuron's sum ranks as its L2 norm does."""
+    return [layer.weight.astype(np.float64) ** 2 for layer in pruning.network.dense]
 
 
 def _users(user: UserScore) -> Scored:

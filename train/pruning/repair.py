@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from ...edge import Network
-from ...edge.arrays import Floats, Ints
-from ...edge.network import Dense
-from ...edge.samples import Samples
-from ..nn.layers import absorb, equalise_layers, forward, with_output
+from ...edge import Floats, Ints, Network, Samples
+from ..nn.layers import absorb, forward, with_output
 from ..nn.loop import Schedule
 from ..nn.stack import Stack
-from .scores import Variance
+from .options import Variance
 
 RIDGE = 1e-4  # of the mean variance; neighbouring ticks are all but collinear
 
@@ -49,8 +46,8 @@ class Teacher:
         """Train the student briefly on the teacher's outputs. A weight that is zero stays zero."""
         x = self._inputs(student)
         centre, one = weights @ x, np.ones(x.shape[1], np.float32)
-        x = x - centre
-        stack = Stack(_equalised([absorb(student.dense[0], -centre, one), *student.dense[1:]], x))
+        x, centred = x - centre, [absorb(student.dense[0], -centre, one), *student.dense[1:]]
+        stack = Stack(Stack(centred).equalised(x))
         stack.hold_zeros()
         # Adam moves every weight alike, so a neuron with more inputs needs smaller steps.
         widest = max(np.count_nonzero(layer.weight, axis=1).max() for layer in student.dense[1:])
@@ -88,11 +85,3 @@ def reweighted(
     errors = (np.abs(teacher.imitated_by(first) - teacher.values[-1]) ** variance.power).sum(axis=1)
     weights = teacher.player_weights(errors, variance.weight)
     return refit(weights), weights
-
-
-def _equalised(layers: list[Dense], x: Floats) -> list[Dense]:
-    for index in range(len(layers) - 1):
-        spread = replace(layers[index], activation="linear")(x).std(axis=0)
-        layers[index : index + 2] = equalise_layers(layers[index], layers[index + 1], spread)
-        x = layers[index](x)
-    return layers

@@ -1,11 +1,8 @@
 """This module searches for the size of a pruned network, on the validation players alone."""
 
-from __future__ import annotations
-
 import bisect
 import functools
 import logging
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from ...edge import CheckFailed, Network
@@ -13,19 +10,10 @@ from ...edge.compact import compact
 from ...edge.metrics import agreement
 from ..defaults import CCC_DROP
 from ..findings import Candidate
+from .options import Budget
 from .pruners import Prune, Pruning
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Budget:
-    """A Budget limits the search. With `sparsity`, only that level is tried."""
-
-    sparsity: float | None = None
-    max_ccc_drop: float | None = None
-    max_kb: float | None = None
-    kilobytes: Callable[[Network], float] = lambda network: 0.004 * network.weights
 
 
 @dataclass(frozen=True, eq=False)

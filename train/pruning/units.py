@@ -5,9 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...edge import Network
-from ...edge.arrays import Floats, Ints
-from ...edge.network import Dense, Select
+from ...edge import Dense, Floats, Ints, Network
+from ...edge.network import Select
 from .masks import sizes
 from .repair import RIDGE, Teacher
 

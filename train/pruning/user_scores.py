@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 from numpy.typing import ArrayLike
 
-from ...edge import InputError, Network
-from ...edge.samples import Samples
+from ...edge import InputError, Network, Samples
 from ..defaults import PRUNERS
 from .masks import CUTS
 

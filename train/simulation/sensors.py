@@ -1,7 +1,5 @@
 """The simulated play-test, with a depth camera, a wristband and two observers."""
 
-from __future__ import annotations
-
 import csv
 import random
 from collections.abc import Mapping, Sequence
@@ -10,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from scipy.signal import lfilter
 
-from ...edge.arrays import Floats, Ints
+from ...edge import Floats, Ints
 from .arena import PLAYER_PREFIX, Player
 
 # The observations of each state in the papers' data. They too leave anxiety out.

@@ -23,8 +23,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
-from ...edge.arrays import Floats, Ints
-from ...edge.network import Dense
+from ...edge import Dense, Floats, Ints
 from ..nn.layers import forward, he_layers
 from ..nn.loop import Schedule, descend, run_to_end
 from ..nn.stack import Stack

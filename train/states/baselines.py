@@ -1,7 +1,5 @@
 """What a detector has to beat."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np
@@ -11,8 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from ...edge.arrays import Bools, Floats
-from ...edge.samples import Samples
+from ...edge import Bools, Floats, Samples
 
 StateBaseline = Callable[[Samples], Floats]  # -> [n] log-odds
 

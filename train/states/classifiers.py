@@ -15,7 +15,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC
 
-from ...edge.arrays import Bools, Floats
+from ...edge import Bools, Floats
 from ..nn.layers import forward
 from .acgan import Gan
 

@@ -1,7 +1,5 @@
 """Observations to labelled windows, split by player into test players and folds."""
 
-from __future__ import annotations
-
 import difflib
 import logging
 from collections.abc import Sequence
@@ -9,10 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...edge import Framing, InputError, Manifest
-from ...edge.arrays import Bools, Floats, Ints
-from ...edge.framing import Windows, frame_session, tick_number
-from ...edge.samples import Samples
+from ...edge import Bools, Floats, Framing, InputError, Ints, Manifest, Samples, Windows
+from ...edge.framing import frame_session, tick_number
 from ..data.dataset import fingerprint, framing_text
 from ..data.leaks import unusable
 from ..data.modalities import modalities

@@ -1,16 +1,12 @@
 """Distils every state's detectors into the one Network that ships."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from ...edge import Framing, Network
-from ...edge.arrays import Bools, Floats
-from ...edge.network import Dense, Scale
-from ...edge.samples import Samples
+from ...edge import Bools, Dense, Floats, Framing, Network, Samples
+from ...edge.network import Scale
 from ...edge.summary import Squash
 from ..nn.layers import absorb, he_layers, with_output
 from ..nn.loop import Schedule, one_thread

@@ -6,9 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...edge import Framing
-from ...edge.arrays import Floats, Ints
-from ...edge.samples import Samples
+from ...edge import Floats, Framing, Ints, Samples
 from .data import StateData
 from .dropout import apart, losses, silenced
 

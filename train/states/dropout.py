@@ -1,16 +1,11 @@
 """Windows as a game would frame them once a sensor has dropped out."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from ...edge import Framing
-from ...edge.arrays import Floats, Ints
-from ...edge.framing import Windows
-from ...edge.samples import Samples
+from ...edge import Floats, Framing, Ints, Samples, Windows
 
 
 def losses(modalities: Iterable[str]) -> list[tuple[str, ...]]:

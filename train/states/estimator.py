@@ -6,9 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from ...edge import Network
+from ...edge import Network, Samples
 from ...edge.metrics import AUC
-from ...edge.samples import Samples
 from .. import defaults
 from ..estimator import Fitted
 from ..findings import DetectorStudy

@@ -8,9 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...edge import Framing, InputError
-from ...edge.arrays import Floats, Ints
-from ...edge.framing import Windows
+from ...edge import Floats, Framing, InputError, Ints, Windows
 from ...edge.network import Scale
 from ...edge.summary import STATISTICS, Squash, Summarise
 from ..logs import columns

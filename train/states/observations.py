@@ -10,8 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ...edge import InputError
-from ...edge.arrays import Bools, Floats, Ints
+from ...edge import Bools, Floats, InputError, Ints
 from ..findings import Agreement
 from ..logs.sessions import Session
 

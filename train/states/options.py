@@ -1,7 +1,5 @@
 """What may be asked of a study of states. The command line reads this, so it imports little."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from ...edge import InputError
@@ -24,7 +22,7 @@ class SearchOptions:
     select: int = 12
     choose_by: str = "auc"  # or "kappa"
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
         for name in ("classifier", "selection", "balance"):
             if not getattr(self, name):
                 raise InputError(f"--{name} is empty; name at least one")

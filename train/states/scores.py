@@ -1,14 +1,10 @@
 """AUC, kappa, accuracy, F1, precision and recall, with intervals that resample players."""
 
-from __future__ import annotations
-
 import numpy as np
 from sklearn.metrics import roc_curve
 
-from ...edge import Framing, Network
-from ...edge.arrays import Bools, Floats, Ints
+from ...edge import Bools, Floats, Framing, Ints, Network, Samples
 from ...edge.metrics import auc, interval, resamples, wins
-from ...edge.samples import Samples
 from ..findings import METRICS, Detection, DetectorStudy
 from .dropout import losses, without
 

@@ -1,7 +1,5 @@
 """Cross-validates ways to detect a state. All that is fitted is fitted inside the fold."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
@@ -10,7 +8,7 @@ from itertools import product
 
 import numpy as np
 
-from ...edge.arrays import Bools, Floats, Ints
+from ...edge import Bools, Floats, Ints
 from ..data.splits import pairs, stratified_folds
 from ..defaults import FUSIONS
 from ..findings import DetectorRecipe, Trial

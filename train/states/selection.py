@@ -6,7 +6,8 @@ from itertools import pairwise
 import numpy as np
 from sklearn.feature_selection import chi2
 
-from ...edge.arrays import Bools, Floats, Ints, evenly
+from ...edge import Bools, Floats, Ints
+from ...edge.arrays import evenly
 
 Folds = Sequence[tuple[Ints, Ints]]  # the rows to fit on, and the rows to score
 

@@ -1,10 +1,8 @@
 """The papers' statistics of the whole session so far. They can tell the time, so none ships."""
 
-from __future__ import annotations
-
 import numpy as np
 
-from ...edge.arrays import Floats
+from ...edge import Floats
 from .data import StateData
 from .features import LEANING, Channel, Features
 

@@ -1,7 +1,5 @@
 """Finds the best detector of each state, on the development players alone."""
 
-from __future__ import annotations
-
 import functools
 import logging
 import os
@@ -15,10 +13,7 @@ import numpy as np
 from scipy import special
 from threadpoolctl import threadpool_limits
 
-from ...edge import InputError
-from ...edge.arrays import Floats
-from ...edge.framing import Windows
-from ...edge.samples import Samples
+from ...edge import Floats, InputError, Samples, Windows
 from ..data.splits import pairs
 from ..findings import DetectorStudy, Score, StateStudy
 from ..nn.loop import one_thread

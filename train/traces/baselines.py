@@ -5,9 +5,8 @@ from itertools import islice
 
 import numpy as np
 
-from ...edge.arrays import Floats
+from ...edge import Floats, Samples
 from ...edge.metrics import ccc
-from ...edge.samples import Samples
 from ..data.dataset import TraceData
 from ..data.scaling import front
 from ..nn.layers import VarianceMatch

@@ -9,8 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...edge.arrays import Floats
-from ...edge.samples import Samples
+from ...edge import Floats, Samples
 from ..data.dataset import TraceData
 from ..data.scaling import front, window_means
 from ..nn.layers import VarianceMatch

@@ -6,10 +6,8 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from ...edge import Network
-from ...edge.arrays import Floats, Ints
+from ...edge import Dense, Floats, Ints, Network
 from ...edge.metrics import ccc
-from ...edge.network import Dense
 from ..data.dataset import TraceData
 from ..data.scaling import front, window_means
 from ..nn.layers import VarianceMatch, absorb, forward, he_layers

@@ -6,10 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from ...edge import CheckFailed, Network
-from ...edge.arrays import Floats
+from ...edge import CheckFailed, Floats, Network, Samples
 from ...edge.metrics import ccc, ccc_by_player, ccc_interval
-from ...edge.samples import Samples
 from ..defaults import VALIDATION_WINDOWS
 from ..findings import Accuracy
 

@@ -1,7 +1,5 @@
 """`sweep --protocol privileged`: the paper's experiment, as a plan of tasks."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ....edge.arrays import Floats
+from ....edge import Floats
 from ....train.data.dataset import TraceData
 from ....train.defaults import PIXEL_HIDDEN
 from ....train.privileged import protocol

@@ -1,7 +1,5 @@
 """The tables and the figure of `sweep --protocol privileged`."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Mapping, Sequence
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ....edge.arrays import Floats
+from ....edge import Floats
 from ....edge.metrics import interval, resamples
 from ..running import Rows
 

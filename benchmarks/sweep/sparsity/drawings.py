@@ -1,7 +1,5 @@
 """The figures of a sparsity study."""
 
-from __future__ import annotations
-
 from itertools import cycle
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The rows of one data set, recipe and network, arranged for drawing and comparing."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass

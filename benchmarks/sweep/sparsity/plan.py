@@ -1,7 +1,5 @@
 """A study of sparsity against accuracy: its grid, as tasks and as rows."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import hashlib
@@ -13,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from ....edge.network import Dense
+from ....edge import Dense
 from ....train.data.dataset import TraceData
 from ....train.data.scaling import front
-from ....train.pruning.scores import Variance
+from ....train.pruning.options import Variance
 from ....train.pruning.user_scores import REGISTERED, UserScore
 from ....train.traces.baselines import BASELINES
 from ...measure import host

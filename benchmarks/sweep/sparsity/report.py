@@ -1,7 +1,5 @@
 """What the report of a sparsity study says."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -3,8 +3,6 @@
 torch is imported late, so that a process that only shares the work out never waits for it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from importlib import import_module
@@ -18,7 +16,7 @@ from ....edge.backends.onnx import session
 from ....train.data.dataset import TraceData
 from ....train.defaults import VALIDATION_WINDOWS
 from ....train.pruning import masks
-from ....train.pruning.scores import Variance
+from ....train.pruning.options import Budget, Variance
 from ....train.pruning.user_scores import UserScore
 from ....train.traces.baselines import BASELINES
 from ....train.traces.scoring import Predict, score
@@ -84,7 +82,6 @@ class _Variants:
 
     def _make(self, variant: Variant) -> Network:
         from ....train.estimator import shrink
-        from ....train.pruning.search import Budget
 
         if variant.pruner == SCRATCH:
             hidden = tuple(masks.hidden_widths(self._fitted.network.dense, variant.sparsity))

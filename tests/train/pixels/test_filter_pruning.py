@@ -10,9 +10,9 @@ from affectedge.edge.metrics import ccc
 from affectedge.edge.network import Conv
 from affectedge.edge.samples import Samples
 from affectedge.edge.screen import Clips
-from affectedge.train.nn.convolution import ConvStack, sensitivities
+from affectedge.train.nn.convolution import ConvStack
 from affectedge.train.pixels.pruning import FilterPruning
-from affectedge.train.pruning.scores import Variance
+from affectedge.train.pruning.options import Variance
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +42,7 @@ def test_torch_trains_the_function_that_is_exported(pruning):
 
 def test_gradients_match_finite_differences(pruning):
     network, windows = pruning.network, pruning.validation.windows[:4]
-    for index, (x, gradient) in enumerate(sensitivities(network, windows)):
+    for index, (x, gradient) in enumerate(ConvStack(network).sensitivities(windows)):
         np.testing.assert_allclose(x, network.trace(windows)[index], atol=1e-5)
         layers = list(network.dense)
         layers[index] = replace(layers[index], bias=layers[index].bias + 1e-5)
@@ -56,7 +56,7 @@ def test_the_score_averages_inputs_and_sums_gradients_over_places(pruning):
     images = windows.transpose(0, 2, 3, 1) / 255
     a = [images[:, y : y + 3, x : x + 3] for y in range(0, 11, 2) for x in range(0, 19, 2)]
     errors = 2 * (network(windows)[:, 0] - samples.labels)
-    d = sensitivities(network, windows)[0][1] * errors[:, None, None]
+    d = ConvStack(network).sensitivities(windows)[0][1] * errors[:, None, None]
     moments = np.outer((d**2).sum(axis=1).mean(axis=0), np.square(a).mean(axis=(0, 1)))
     found = FilterPruning(network, samples, samples, 0).moments
     np.testing.assert_allclose(found.scores(Variance(0))[0], first.weight**2 * moments / 2, 1e-3)

@@ -11,7 +11,6 @@ from pixel_helpers import decoded, write_study
 
 from affectedge.edge import Predictor
 from affectedge.pipeline import Config, bench, build, steps
-from affectedge.pipeline.estimators import read_problem
 from affectedge.pipeline.reading import paired_trace_data
 from helpers import assert_refused, read_rows, write_rows
 
@@ -127,7 +126,7 @@ def test_bad_footage_stops_the_build(affectedge, log, tmp_path):
 def test_the_paper_recipe_learns_from_the_screen_too(log):
     options = {"window": 1, "label_delay": 0, "frames_per_window": 1, "recipe": "paper"}
     config = Config(logs=log, video=log.parent, privileged="EDA", **options)
-    run = steps.train(config, read_problem(config))[0]
+    run = steps.train(config, steps.read(config))[0]
     assert run.results.alphas == {"arousal": 0.25}
     assert run.results.accuracy["dense"].ccc > 0.7
     assert run.networks["dense"].shape == "3p-32c-64c-128c-96-1"

@@ -11,8 +11,7 @@ import torch
 
 from affectedge.edge import Predictor
 from affectedge.edge.metrics import ccc
-from affectedge.pipeline import Config
-from affectedge.pipeline.estimators import read_problem
+from affectedge.pipeline import Config, steps
 from affectedge.train.data.windows import prepare
 from affectedge.train.logs.columns import LogOptions
 from affectedge.train.logs.reader import read_log
@@ -114,7 +113,7 @@ def test_test_players_never_reach_the_teacher_or_the_student(log, recipe):
 def test_no_teacher_is_the_build_that_ignores_those_columns(log):
     def dense(**options):
         config = Config(logs=log, hidden=8, **options)
-        return read_problem(config).fit().network.to_bytes()
+        return steps.read(config).fit().network.to_bytes()
 
     assert dense(privileged="EDA,HR*", alpha=0) == dense(ignore="EDA,HR*")
 

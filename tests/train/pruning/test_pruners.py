@@ -10,9 +10,9 @@ from affectedge.edge.compact import compact
 from affectedge.edge.metrics import ccc
 from affectedge.edge.network import Dense, in_blocks
 from affectedge.train.estimator import shrink
+from affectedge.train.pruning.options import Budget, Variance
+from affectedge.train.pruning.pruners import Pruning
 from affectedge.train.pruning.repair import Teacher
-from affectedge.train.pruning.scores import Moments, Variance
-from affectedge.train.pruning.search import Budget
 from affectedge.train.pruning.units import orthogonal_least_squares
 from affectedge.train.traces.estimator import TraceEstimator
 from helpers import pruner_for, trained
@@ -69,7 +69,7 @@ def test_the_cp_vr_score_matches_autograd_sample_by_sample(data, recipe, form, p
         a, d = (np.mean([found[row][index] for row in rows], axis=0) for found in (a2, d2))
         return abs(network.dense[index].weight.astype(float)) ** power * np.outer(d, a) / power
 
-    moments = Moments.gather(network, samples)
+    moments = Pruning(network, samples, samples, 0).moments
     groups = [np.flatnonzero(samples.players == p) for p in np.unique(samples.players)]
     for index, variance_weight in product(range(3), [0, 1, -0.5]):
         score = moments.scores(Variance(variance_weight, form))[index]
@@ -80,7 +80,10 @@ def test_the_cp_vr_score_matches_autograd_sample_by_sample(data, recipe, form, p
 
 def test_cp_vr_removes_the_lowest_scores_globally(dense, data):
     scores = np.concatenate(
-        [s.ravel() for s in Moments.gather(dense, data.validation).scores(Variance(1))]
+        [
+            s.ravel()
+            for s in Pruning(dense, data.validation, data.validation, 0).moments.scores(Variance(1))
+        ]
     )
     pruned = pruner_for("cp-vr", dense, data, Variance(1))(0.8)
     kept = np.concatenate([layer.weight.ravel() != 0 for layer in pruned.dense])
