@@ -1,4 +1,4 @@
-"""This package is what runs on the device, and the types that the others share. It needs NumPy."""
+"""This package runs on the device, and holds the types that the others share. It needs NumPy."""
 
 from .arrays import Bools as Bools
 from .arrays import Floats as Floats

@@ -1,4 +1,4 @@
-"""Array types, and the one way that arrays are stored."""
+"""These are the array types, and the helpers through which every array is stored."""
 
 import io
 from collections.abc import Mapping
@@ -15,12 +15,12 @@ Bools = NDArray[np.bool_]
 
 
 def evenly(count: int, most: float) -> Ints:
-    """Indices spread over `count` items, from the first to the last: all of them, or `most`."""
+    """Return at most `most` indices, spread evenly from the first of `count` items to the last."""
     return np.linspace(0, count - 1, int(min(count, most))).astype(np.int64)
 
 
 def freeze(layer: object, dtype: type, *names: str) -> None:
-    """Make these fields of a frozen dataclass read-only arrays of its own."""
+    """Replace these fields of a frozen dataclass with read-only copies, as arrays of `dtype`."""
     for name in names:
         array: Any = np.array(getattr(layer, name), dtype=dtype, order="C")
         array.flags.writeable = False
@@ -28,14 +28,14 @@ def freeze(layer: object, dtype: type, *names: str) -> None:
 
 
 def pack(arrays: Mapping[str, Any]) -> bytes:
-    """The arrays as the content of an .npz file."""
+    """Return the arrays as the content of an .npz file."""
     file = io.BytesIO()
     np.savez_compressed(file, **arrays)
     return file.getvalue()
 
 
 def unpack(content: bytes, name: str) -> dict[str, NDArray[Any]]:
-    """The arrays of the .npz file `name`. Nothing is unpickled."""
+    """Read the arrays from the content of the .npz file `name`. Nothing is unpickled."""
     try:
         with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
             return dict(arrays)

@@ -1,14 +1,12 @@
 """A bundle is the folder that ships with a game: a manifest, and the model in every format."""
 
-from __future__ import annotations
-
 import json
 import os
 import zlib
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from .errors import InputError
 from .framing import Framing
@@ -25,22 +23,22 @@ PRECISIONS = ("float32", "int8")
 _ENVELOPE = ("format", "note", "checksum", "files")  # the keys that are not the Manifest's own
 
 
-def _described(record: Record) -> Record:
+def _own_fields(record: Record) -> Record:
     return {key: value for key, value in record.items() if key not in _ENVELOPE}
 
 
-FORMAT = Format(lambda record: json.dumps(_described(record), sort_keys=True), COPY_AGAIN)
+FORMAT = Format(lambda record: json.dumps(_own_fields(record), sort_keys=True), COPY_AGAIN)
 
 
 def at_precision(name: str, precision: str) -> str:
-    """'model.onnx' -> 'model.int8.onnx'"""
+    """Return a file's name at a precision: 'model.onnx' becomes 'model.int8.onnx' for int8."""
     stem, _, suffix = name.rpartition(".")
     return name if precision == "float32" else f"{stem}.{precision}.{suffix}"
 
 
 @dataclass(frozen=True)
 class Manifest:
-    """What a model's files mean."""
+    """A Manifest describes a model's inputs and outputs, and how its logs were read."""
 
     framing: Framing
     outputs: tuple[str, ...]
@@ -57,11 +55,9 @@ class Manifest:
         return {**content.pop("framing"), **content}
 
     @classmethod
-    def from_json(cls, record: Mapping[str, Any]) -> Manifest:
-        own = dict(record)
-        framing = {
-            field.name: own.pop(field.name) for field in fields(Framing) if field.name in own
-        }
+    def from_json(cls, record: Mapping[str, Any]) -> Self:
+        own, names = dict(record), [field.name for field in fields(Framing)]
+        framing = {name: own.pop(name) for name in names if name in own}
         return from_json(cls, {**own, "framing": framing})
 
     @property
@@ -80,14 +76,14 @@ class Manifest:
 
     @property
     def signature(self) -> int:
-        """What a binding and a library must agree on."""
+        """Return a checksum of the inputs and outputs, which a binding and its library share."""
         layout = [self.framing.features, self.outputs, self.framing.window_ticks]
         return zlib.crc32(json.dumps(layout).encode())
 
 
 @dataclass(frozen=True)
 class Bundle:
-    """A manifest and the content of its files, held in memory so that what was checked is used."""
+    """A Bundle holds a manifest and its files in memory, so what was checked is what is used."""
 
     manifest: Manifest
     files: Mapping[str, bytes]
@@ -102,7 +98,7 @@ class Bundle:
         return self.files[name]
 
     def contents(self) -> dict[str, bytes]:
-        """Every file of the folder, the manifest included."""
+        """Return the content of every file in the folder, the manifest included."""
         record = self.manifest.to_json()
         if note := self.manifest.input.note:
             record["note"] = note
@@ -111,7 +107,7 @@ class Bundle:
         return {**self.files, MANIFEST: json.dumps(manifest, indent=2).encode() + b"\n"}
 
     @classmethod
-    def open(cls, path: str | os.PathLike[str]) -> Bundle:
+    def open(cls, path: str | os.PathLike[str]) -> Self:
         """Read a bundle, or a run's bundle, and verify every hash. None of its code is run."""
         folder = Path(path) / "bundle" if (Path(path) / "bundle").is_dir() else Path(path)
         if not (folder / MANIFEST).is_file():
@@ -119,5 +115,6 @@ class Bundle:
                 f"{folder} has no {MANIFEST}; name the bundle folder that `affectedge build` wrote"
             )
         with FORMAT.read(folder / MANIFEST) as record:
-            manifest, hashes = Manifest.from_json(_described(record)), dict(record["files"].items())
+            manifest = Manifest.from_json(_own_fields(record))
+            hashes = dict(record["files"].items())
         return cls(manifest, {name: read_verified(folder, name, hashes[name]) for name in hashes})

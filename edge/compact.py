@@ -1,4 +1,4 @@
-"""The passes that make pruning pay in every format. Each keeps the network's function."""
+"""These passes turn pruned weights into savings in every format, and keep the network's outputs."""
 
 from dataclasses import replace
 
@@ -10,22 +10,20 @@ from .summary import Squash, Summarise
 
 
 def compact(network: Network) -> Network:
-    """Without dead neurons and unused inputs. Where weights lie in blocks, blocks stay whole."""
+    """Remove dead neurons and unused inputs. Where weights lie in blocks, blocks stay whole."""
     if network.pixels:
         return _without_dead_filters(network, network.pixels)
-    dense = list(network.dense)
-    blocky = any(map(_is_blocky, dense[:-1]))
-    for index in range(len(dense) - 1):
-        dense[index + 1] = _absorb_constants(dense[index], dense[index + 1])
+    block_sparse = any(map(_is_block_sparse, network.dense[:-1]))
+    dense = _absorb_constants(network)
     for index in range(len(dense) - 1, 0, -1):
-        used, before = _used(dense[index], BLOCK[0] if blocky else 1), dense[index - 1]
-        if not blocky:  # the sparse kernel works on 16 neurons at once, at the pace of the fullest
+        used, before = _used_inputs(dense[index], BLOCK[0] if block_sparse else 1), dense[index - 1]
+        if not block_sparse:  # the sparse kernel takes 16 neurons at the pace of the fullest
             used = used[np.argsort(-np.count_nonzero(before.weight[used], axis=1), kind="stable")]
         dense[index] = replace(dense[index], weight=dense[index].weight[:, used])
-        dense[index - 1] = replace(before, weight=before.weight[used], bias=before.bias[used])
+        dense[index - 1] = before.keeping(used)
 
-    used = _used(dense[0], BLOCK[1] if blocky else 1)
-    if not blocky:  # read the window in order
+    used = _used_inputs(dense[0], BLOCK[1] if block_sparse else 1)
+    if not block_sparse:  # read the window in order
         used = used[np.argsort(_selected(network)[used], kind="stable")]
     dense[0] = replace(dense[0], weight=dense[0].weight[:, used])
 
@@ -43,10 +41,8 @@ def compact(network: Network) -> Network:
 
 
 def _without_dead_filters(network: Network, pixels: Pixels) -> Network:
-    """With no padding, a filter that reads nothing is a constant too, at every place."""
-    dense = list(network.dense)
-    for index in range(len(dense) - 1):
-        dense[index + 1] = _absorb_constants(dense[index], dense[index + 1])
+    """Remove unused filters and planes. Without padding, a filter with no input is a constant."""
+    dense = _absorb_constants(network)
     for index in reversed(range(len(dense))):
         count = len(dense[index - 1].bias) if index else len(pixels.planes)
         read = dense[index].by_source(count).any(axis=(0, 1))
@@ -58,7 +54,7 @@ def _without_dead_filters(network: Network, pixels: Pixels) -> Network:
 
 
 def sources(network: Network) -> Ints:
-    """Where in the flattened window each input of the first Dense layer comes from.
+    """Return where in the flattened window each input of the first Dense layer comes from.
 
     A statistic is placed at the latest value of its first feature.
     """
@@ -69,32 +65,36 @@ def sources(network: Network) -> Ints:
 
 
 def _selected(network: Network) -> Ints:
-    """Which value of the window, or which statistic, each input of the first Dense layer is."""
-    found = np.arange(network.widths()[bool(network.summary)])
+    """Return which window value or statistic each input of the first Dense layer is."""
+    found = np.arange(network.widths()[1 if network.summary else 0])
     for layer in network.front.layers:
         if isinstance(layer, Select):
             found = found[layer.indices]
     return found
 
 
-def _is_blocky(layer: Dense) -> bool:
-    """Whether some blocks are empty, and the others all but full."""
+def _is_block_sparse(layer: Dense) -> bool:
+    """Return whether some blocks are empty, and the others almost full."""
     counts = in_blocks(layer.weight != 0).sum(axis=(2, 3))
     sizes = in_blocks(np.ones(layer.weight.shape, bool)).sum(axis=(2, 3))
     return bool(not counts.all() and counts.sum() > 0.95 * sizes[counts > 0].sum())
 
 
-def _absorb_constants(layer: Dense, following: Dense) -> Dense:
-    """A neuron with no inputs is a constant, and so belongs in the next layer's bias."""
-    constant = ~layer.weight.any(axis=1)
-    values = activate(layer.bias.astype(np.float64), layer.activation) * constant
-    taps = following.weight.shape[1] // len(values)
-    bias = following.bias + following.weight @ np.tile(values, taps)
-    return replace(following, weight=following.weight * np.tile(~constant, taps), bias=bias)
+def _absorb_constants(network: Network) -> list[Dense]:
+    """Fold each neuron that has no inputs, and so is a constant, into the next layer's bias."""
+    dense = [network.dense[0]]
+    for following in network.dense[1:]:
+        constant = ~dense[-1].weight.any(axis=1)
+        values = activate(dense[-1].bias.astype(np.float64), dense[-1].activation) * constant
+        taps = following.weight.shape[1] // len(values)
+        weight = following.weight * np.tile(~constant, taps)
+        bias = following.bias + following.weight @ np.tile(values, taps)
+        dense.append(replace(following, weight=weight, bias=bias))
+    return dense
 
 
-def _used(layer: Dense, group: int) -> Ints:
-    """The inputs that the layer reads, in whole groups. At least one: no tensor may be empty."""
+def _used_inputs(layer: Dense, group: int) -> Ints:
+    """Return the inputs read, in whole groups. Keep at least one, as no tensor may be empty."""
     read = layer.weight.any(axis=0)
     groups = np.arange(layer.weight.shape[1]) // group
     used = np.flatnonzero(np.isin(groups, groups[read]))
@@ -111,7 +111,7 @@ def without_gather(network: Network, most: float = np.inf) -> Network:
         return network
 
     def by_feature(values: Floats) -> Floats:
-        """An unused tick of a used feature is scaled like the others, so the constants repeat."""
+        """Scale a used feature's unused ticks like its others, so that the constants repeat."""
         usual = np.zeros(network.features, np.float32)
         usual[select.indices % network.features] = values
         wide = np.tile(usual, network.window_ticks)
@@ -124,8 +124,8 @@ def without_gather(network: Network, most: float = np.inf) -> Network:
     return replace(network, layers=(scale, replace(first, weight=wide_weight), *rest))
 
 
-def rest_at_zero(network: Network, windows: Floats) -> Network:
-    """Turn over the inputs that usually sit at their maximum, since kernels skip zeros."""
+def flip_saturated_inputs(network: Network, windows: Floats) -> Network:
+    """Map x to 1 - x for the inputs that usually sit at their maximum, as kernels skip zeros."""
     *before, scale = network.front.layers
     first, *rest = network.dense
     if not isinstance(scale, Scale):
@@ -134,12 +134,12 @@ def rest_at_zero(network: Network, windows: Floats) -> Network:
     gain = np.where(scale.gain, scale.gain, 1).astype(np.float64)
     high = (scale.low + 1 / gain).astype(np.float32)
     exact = np.abs((high.astype(np.float64) - scale.low) * gain - 1) < 1e-6
-    # A feature's ticks all turn together, so that its constants can be stored once.
+    # A feature's ticks all flip together, so that its constants can be stored once.
     feature = sources(network) % network.features
     lead = np.bincount(feature, (x > 1 - 1e-6).sum(axis=0) - (x == 0).sum(axis=0))
-    turn = exact & (lead[feature] > 0)
-    sign = np.where(turn, -1, 1)
-    scale = Scale(np.where(turn, high, scale.low), scale.gain * sign)
-    bias = first.bias + first.weight[:, turn].sum(axis=1, dtype=np.float64)
+    flip = exact & (lead[feature] > 0)
+    sign = np.where(flip, -1, 1)
+    scale = Scale(np.where(flip, high, scale.low), scale.gain * sign)
+    bias = first.bias + first.weight[:, flip].sum(axis=1, dtype=np.float64)
     first = replace(first, weight=first.weight * sign, bias=bias)
     return replace(network, layers=(*before, scale, first, *rest))

@@ -1,10 +1,10 @@
-"""The two ways a job can fail that are not bugs."""
+"""A job can fail in two ways that are not bugs, and each has an exception here."""
 
 from importlib.util import find_spec
 
 
 class InputError(ValueError):
-    """Bad input or usage. The message is one line with the cause and the fix. Exit status 2."""
+    """The input or usage is bad. The message is one line with the cause and fix. Exit status 2."""
 
 
 class CheckFailed(RuntimeError):

@@ -1,11 +1,9 @@
-"""Rows to ticks to windows. Training, `predict` and `push` all come through this code."""
-
-from __future__ import annotations
+"""This module turns rows into ticks and windows, alike for training, `predict` and `push`."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,7 +17,7 @@ TIME_BITS = 36  # a live time is under 2**36 s, which Unix time in milliseconds 
 
 @dataclass(frozen=True)
 class Framing:
-    """How one model turns rows into windows."""
+    """A Framing says how one model turns rows into windows."""
 
     features: tuple[str, ...]
     medians: tuple[float, ...]  # of the training players: what a lost feature falls back on
@@ -37,19 +35,19 @@ class Framing:
 
 
 def tick_number(elapsed: Any, tick_seconds: float) -> Any:
-    """The tick of a time, or of an array of times, in seconds from the session's first row."""
+    """Return the tick of a time, or of an array of times, in seconds from the first row."""
     return (elapsed + ROUNDING_SECONDS) // tick_seconds
 
 
 def tick_starts(times: Floats, tick_seconds: float) -> tuple[Ints, Ints]:
-    """The ticks that a session's sorted rows fall in, and the first row of each."""
+    """Return the ticks that a session's sorted rows fall in, and the first row of each."""
     numbers = tick_number(times - times[0], tick_seconds).astype(np.int64)
     starts = np.flatnonzero(np.diff(numbers, prepend=-1))
     return numbers[starts], starts
 
 
 def totals(rows: Floats, starts: Ints) -> tuple[Floats, Floats]:
-    """[rows, features] -> the sum and the count of each tick's finite values, [ticks, features]."""
+    """Sum and count each tick's finite values: [rows, features] -> two of [ticks, features]."""
     good = np.isfinite(rows)
     sums = np.where(good, rows, 0).astype(np.float64)
     if len(starts) == len(rows):
@@ -58,14 +56,14 @@ def totals(rows: Floats, starts: Ints) -> tuple[Floats, Floats]:
 
 
 def tick_values(sums: Floats, counts: Floats, is_event: Bools) -> Floats:
-    """Means, or sums for events. NaN where a tick had no finite value."""
+    """Return each tick's means, or sums for events, with NaN where it had no finite value."""
     with np.errstate(invalid="ignore", over="ignore"):
         values: Floats = (sums / np.where(is_event, counts > 0, counts)).astype(np.float32)
     return values
 
 
 def to_ticks(rows: Floats, starts: Ints, is_event: Bools) -> Floats:
-    """[rows, features] -> [ticks, features], given each tick's first row."""
+    """Reduce [rows, features] to [ticks, features], given each tick's first row."""
     if len(starts) < len(rows):
         return tick_values(*totals(rows, starts), is_event)
     ticks = rows.astype(np.float32)
@@ -74,18 +72,18 @@ def to_ticks(rows: Floats, starts: Ints, is_event: Bools) -> Floats:
 
 
 class Framer:
-    """Fills the holes in one session's ticks, and knows which ticks end a full window."""
+    """A Framer fills a session's holes by zero-order hold, and finds where full windows end."""
 
     def __init__(self, framing: Framing) -> None:
         self.is_event: Bools = np.array(framing.is_event)
         self._window = framing.window_ticks
         self._medians = np.array(framing.medians, np.float32)
-        self._fresh = np.zeros(len(self._medians), np.int64)
+        self._zero_ages = np.zeros(len(self._medians), np.int64)
         self._restart()
 
     def _restart(self) -> None:
         self._held: Floats = self._medians  # [features], the last good values
-        self._age: Ints = self._fresh + self._window + 1  # [features], in ticks
+        self._age: Ints = self._zero_ages + self._window + 1  # [features], in ticks
         self._run = 0  # ticks since the window started afresh
 
     def close(self, ticks: Floats) -> tuple[Floats, Bools]:
@@ -94,7 +92,7 @@ class Framer:
         good = np.isfinite(ticks)
         if good.all():
             run = steps + (self._run + 1)
-            self._held, self._age = ticks[-1], self._fresh
+            self._held, self._age = ticks[-1], self._zero_ages
         else:
             # Most holes are whole ticks, and then one feature's ages stand for all.
             alike = (good == good[:, :1]).all() and (self._age == self._age[0]).all()
@@ -109,12 +107,12 @@ class Framer:
                 ticks[self.is_event & ~good] = 0  # holding an event would count it again
             silent = age.min(axis=1) > self._window
             run = steps - np.maximum.accumulate(np.where(silent, steps, -1 - self._run))
-            self._held, self._age = held[-1], self._fresh + age[-1]
+            self._held, self._age = held[-1], self._zero_ages + age[-1]
         self._run = int(run[-1])
         return ticks, run >= self._window
 
     def bridges(self, empty_ticks: int) -> bool:
-        """Whether the window carries on over this many ticks with no rows. If not, it restarts."""
+        """Return whether the window survives this many ticks with no rows. If not, restart it."""
         if int(self._age.min()) + empty_ticks <= self._window:
             return True
         self._restart()
@@ -123,7 +121,7 @@ class Framer:
 
 @dataclass(frozen=True, eq=False)
 class Windows:
-    """Overlapping windows, stored as the ticks that they share."""
+    """Windows overlap, so they are stored as the ticks that they share."""
 
     ticks: Floats  # [ticks, features]
     ends: Ints  # [n], the row of `ticks` on which each window ends
@@ -133,25 +131,25 @@ class Windows:
         return len(self.ends)
 
     def __getitem__(self, which: slice | Ints) -> Floats:
-        """[len(which), length, features]"""
+        """Return the chosen windows, as [len(which), length, features]."""
         rows = self.ends[which, None].astype(np.intp) + np.arange(1 - self.length, 1)
         return self.ticks.take(rows, axis=0)
 
-    def trimmed(self) -> Windows:
-        """The same windows, without the ticks that none of them holds."""
+    def trimmed(self) -> Self:
+        """Return the same windows, without the ticks that none of them holds."""
         used = np.zeros(len(self.ticks), bool)
         for back in range(self.length):
             used[self.ends - back] = True
-        return Windows(self.ticks[used], np.cumsum(used)[self.ends] - 1, self.length)
+        return replace(self, ticks=self.ticks[used], ends=np.cumsum(used)[self.ends] - 1)
 
     def batches(self) -> Iterator[Floats]:
-        """All the windows in order, about a megabyte at a time."""
+        """Yield all the windows in order, about a megabyte at a time."""
         size = max(1, 2**18 // (self.length * self.ticks.shape[1]))
         return (self[start : start + size] for start in range(0, len(self), size))
 
 
 def frame_session(framing: Framing, times: Floats, rows: Floats) -> tuple[Windows, Ints]:
-    """Every full window of a session, and the number of the tick on which each ends.
+    """Return every full window of a session, and the number of the tick on which each ends.
 
     `times` is [rows], sorted, in seconds. `rows` is [rows, features].
     """

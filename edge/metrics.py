@@ -1,4 +1,4 @@
-"""Lin's concordance correlation coefficient (CCC) for traces, and the AUC for states."""
+"""Traces are scored by Lin's concordance correlation coefficient (CCC), and states by the AUC."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from .arrays import Floats, Ints
 
 
 def _moments(predicted: Floats, labelled: Floats) -> Floats:
-    """[6, n]: the terms whose sums determine the CCC of any set of samples.
+    """Return the terms, [6, n], whose sums determine the CCC of any set of samples.
 
     Several outputs are pooled, each in units of its own labels' spread.
     """
@@ -20,7 +20,7 @@ def _moments(predicted: Floats, labelled: Floats) -> Floats:
     return terms
 
 
-def _from_sums(sums: Floats) -> Floats:
+def _ccc_of_sums(sums: Floats) -> Floats:
     x, y, xx, yy, xy = sums[1:] / sums[0]
     spread = xx + yy - 2 * x * y  # both variances, plus the squared difference of the means
     result: Floats = 2 * (xy - x * y) / np.maximum(spread, 1e-12)
@@ -33,45 +33,46 @@ def _player_sums(predicted: Floats, labelled: Floats, players: Ints) -> Floats:
 
 
 def ccc(predicted: Floats, labelled: Floats) -> float:
-    """1 for identical traces, 0 for unrelated or constant ones, -1 for mirrored ones."""
-    return float(_from_sums(_moments(predicted, labelled).sum(axis=1)))
+    """Return Lin's CCC: 1 for identical traces, 0 for unrelated or constant, -1 for mirrored."""
+    return float(_ccc_of_sums(_moments(predicted, labelled).sum(axis=1)))
 
 
 def ccc_by_player(predicted: Floats, labelled: Floats, players: Ints) -> Floats:
-    """One CCC for each distinct value of `players`, in ascending order."""
-    return _from_sums(_player_sums(predicted, labelled, players))
+    """Return one CCC for each distinct value of `players`, in ascending order."""
+    return _ccc_of_sums(_player_sums(predicted, labelled, players))
 
 
 def ccc_interval(predicted: Floats, labelled: Floats, players: Ints) -> tuple[float, float] | None:
-    """The pooled CCC's 95% interval, by resampling whole players. None for a single player."""
+    """Return the pooled CCC's 95% interval by a bootstrap over players, or None for one player."""
     sums = _player_sums(predicted, labelled, players)
-    return interval(_from_sums(sums @ resamples(sums.shape[1]).T)) if sums.shape[1] > 1 else None
+    count = sums.shape[1]
+    return interval(_ccc_of_sums(sums @ resamples(count).T)) if count > 1 else None
 
 
 def resamples(players: int) -> Ints:
-    """[2000, players]: how often each player is drawn, in each resampling of them."""
+    """Return how often each bootstrap resample draws each player, as [2000, players]."""
     return np.random.default_rng(0).multinomial(players, np.full(players, 1 / players), size=2000)
 
 
 def interval(resampled: Floats) -> tuple[float, float]:
-    """The middle 95% of the resamplings in which a figure is defined."""
+    """Return the 95% percentile interval of the resamples in which a figure is defined."""
     low, high = np.nanquantile(resampled, [0.025, 0.975])
     return float(low), float(high)
 
 
 def agreement(predicted: Floats, taught: Floats) -> float:
-    """How closely one model's outputs, [n, outputs], follow another's: the lowest CCC."""
+    """Return the lowest CCC between two models' matching outputs, each [n, outputs]."""
     return min(ccc(*pair) for pair in zip(predicted.T, taught.T, strict=True))
 
 
 def wins(scores: Floats, rivals: Floats) -> Floats:
-    """How many of the rivals each score exceeds. A tie counts a half."""
+    """Count how many of the rivals each score exceeds. A tie counts a half."""
     rivals = np.sort(rivals)
     return (np.searchsorted(rivals, scores, "left") + np.searchsorted(rivals, scores, "right")) / 2
 
 
 def auc(scores: Floats, labels: Floats) -> float:
-    """The area under the ROC curve, for labels of 0 and 1. For [n, states], the states' mean.
+    """Return the area under the ROC curve for labels of 0 and 1; for [n, states], its mean.
 
     A state that is always or never present is passed over. If all are, this is chance.
     """

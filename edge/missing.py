@@ -1,4 +1,4 @@
-"""Finds the features that a game never gives, which are most likely typos."""
+"""This check finds the features that a game never gives, which are most likely typos."""
 
 import difflib
 from collections.abc import Iterable
@@ -22,11 +22,11 @@ class MissingFeatureCheck:
 
     @property
     def only_unknown_names(self) -> bool:
-        """Whether names have come, and never a feature's. No window can fill, then."""
+        """Return whether names have come but none was a feature's, so that no window can fill."""
         return bool(self._unknown) and len(self._absent) == len(self._features)
 
     def check(self) -> None:
-        """A feature may be absent only with its whole modality, and while another is present."""
+        """Refuse an absent feature, unless its whole modality is absent and another is present."""
         present = {self._modality.get(name) for name in self._features if name not in self._absent}
         missed = [n for n in self._absent if not present or self._modality.get(n) in present]
         if missed:

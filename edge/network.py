@@ -1,6 +1,4 @@
-"""The one model type. Training ends in a Network, and every exporter reads one."""
-
-from __future__ import annotations
+"""Network is the one model type. Training ends in one, and every exporter reads one."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
@@ -28,7 +26,7 @@ def _product(x: Floats, weight: Floats, blas: bool) -> Floats:
     return product
 
 
-def _levels(scaled: Floats, like: Floats) -> Floats:
+def _round_to_levels(scaled: Floats, like: Floats) -> Floats:
     levels: Floats = np.rint(np.clip(scaled, 0, LEVELS)).astype(like.dtype)
     return levels
 
@@ -44,16 +42,15 @@ def activate(x: Floats, activation: Activation) -> Floats:
 
 
 def in_blocks(matrix: Any, shape: tuple[int, int] = BLOCK) -> Any:
-    """[rows, columns] -> [row of blocks, column of blocks, *shape], padded with zeros."""
-    padded = np.pad(
-        matrix, [(0, -size % step) for size, step in zip(matrix.shape, shape, strict=True)]
-    )
+    """Zero-pad and tile [rows, columns] into [row of blocks, column of blocks, *shape]."""
+    padding = [(0, -size % step) for size, step in zip(matrix.shape, shape, strict=True)]
+    padded = np.pad(matrix, padding)
     return padded.reshape(len(padded) // shape[0], shape[0], -1, shape[1]).swapaxes(1, 2)
 
 
 @dataclass(frozen=True, eq=False)
 class Select:
-    """Keeps some of its inputs."""
+    """A Select layer keeps some of its inputs."""
 
     indices: Ints  # [outputs]
 
@@ -71,7 +68,7 @@ class Select:
 
 @dataclass(frozen=True, eq=False)
 class Scale:
-    """Maps each input's training range to 0..1, and clips what lies outside it."""
+    """A Scale layer maps each input's training range to 0..1, and clips what lies outside it."""
 
     low: Floats  # [inputs]
     gain: Floats  # [inputs], 1 / (high - low)
@@ -90,7 +87,7 @@ class Scale:
 
 @dataclass(frozen=True, eq=False)
 class Dense:
-    """A fully connected layer. A pruned connection is a zero."""
+    """A Dense layer is fully connected. A pruned connection is a zero."""
 
     weight: Floats  # [outputs, inputs]
     bias: Floats  # [outputs]
@@ -108,32 +105,32 @@ class Dense:
         return activate(_product(x, self.weight, blas) + self.bias, self.activation)
 
     def keeping(self, units: Ints) -> Self:
-        """With only these of its neurons or filters."""
+        """Return the layer with only these of its neurons or filters."""
         return replace(self, weight=self.weight[units], bias=self.bias[units])
 
     def by_source(self, sources: int) -> Floats:
-        """The weights as [outputs, taps, sources]. Only pixels give a source several taps."""
+        """Return the weights as [outputs, taps, sources]. Only pixels give several taps."""
         return self.weight.reshape(len(self.bias), -1, sources)
 
     def reading(self, kept: Ints, sources: int) -> Self:
-        """Reading only these of the `sources` neurons, filters or planes before it."""
+        """Return the layer that reads only `kept` of its `sources` neurons, filters or planes."""
         return replace(self, weight=self.by_source(sources)[:, :, kept].reshape(len(self.bias), -1))
 
 
 @dataclass(frozen=True, eq=False)
 class IntScale(Scale):
-    """Maps each input's training range to the whole numbers 0..LEVELS."""
+    """An IntScale layer maps each input's training range to the integers 0..LEVELS."""
 
     def __call__(self, x: Floats) -> Floats:
         # In float32, as in every runtime, so that a value near a half rounds the same way.
         with np.errstate(over="ignore", invalid="ignore"):
             scaled = (x.astype(np.float32) - self.low) * self.gain
-        return _levels(scaled, x)
+        return _round_to_levels(scaled, x)
 
 
 @dataclass(frozen=True, eq=False)
 class IntDense(Dense):
-    """int8 weights and an int32 bias, over inputs in 0..LEVELS.
+    """An IntDense layer has int8 weights and an int32 bias, and takes inputs in 0..LEVELS.
 
     A ReLU layer rounds its outputs to 0..LEVELS again. Any other gives real values.
     """
@@ -146,7 +143,7 @@ class IntDense(Dense):
         object.__setattr__(self, "step", float(np.float32(self.step)))
 
     def as_real(self) -> Dense:
-        """The same layer in float32, without the rounding."""
+        """Return the same layer in float32, without the rounding."""
         return Dense(self.weight * self.step, self.bias * self.step, self.activation)
 
     @cached_property
@@ -157,13 +154,13 @@ class IntDense(Dense):
         sums = _product(x, self._real_weight, blas) + self.bias
         scaled = sums.astype(np.float32) * np.float32(self.step)
         if self.activation == "relu":
-            return _levels(scaled, x)
+            return _round_to_levels(scaled, x)
         return activate(scaled, self.activation).astype(x.dtype)
 
 
 @dataclass(frozen=True, eq=False)
 class Pixels:
-    """Keeps some colour planes of a window's frames, and lays them out as [rows, columns, kept]."""
+    """A Pixels layer keeps some colour planes of a window's frames, as [rows, columns, kept]."""
 
     planes: Ints  # [kept]; plane 3 * f + c is colour c of frame f
     rows: int
@@ -186,7 +183,7 @@ class Pixels:
 
 @dataclass(frozen=True, eq=False)
 class Conv(Dense):
-    """A convolution with no padding, then max-pooling. Images are [rows, columns, channels].
+    """A Conv layer convolves without padding, then max-pools. Images are [rows, columns, channels].
 
     It is a Dense layer applied to every patch, so pruning and quantising treat the two alike.
     `weight` is [filters, kernel * kernel * channels].
@@ -204,13 +201,13 @@ class Conv(Dense):
 
     @property
     def grid(self) -> tuple[int, int]:
-        """The rows and columns of its patches."""
+        """Return how many rows and columns of patches the input has."""
         down, across = ((n - self.kernel) // self.stride + 1 for n in (self.rows, self.columns))
         return down, across
 
     @property
     def pooled(self) -> tuple[int, int]:
-        """The rows and columns of its output."""
+        """Return how many rows and columns the output has."""
         return self.grid[0] // self.pool, self.grid[1] // self.pool
 
     def width(self, inputs: int) -> int:
@@ -221,7 +218,7 @@ class Conv(Dense):
         return super().width(self.kernel**2 * self.channels) * self.pooled[0] * self.pooled[1]
 
     def patches(self, x: Floats) -> Floats:
-        """[n, inputs] -> a view [n, *grid, kernel, kernel * channels]"""
+        """Return a view of [n, inputs] as patches, [n, *grid, kernel, kernel * channels]."""
         lines = x.reshape(len(x), self.rows, -1)
         found = sliding_window_view(lines, (self.kernel, self.kernel * self.channels), (1, 2))
         return found[:, :: self.stride, :: self.stride * self.channels]
@@ -229,15 +226,15 @@ class Conv(Dense):
     def __call__(self, x: Floats, blas: bool = True) -> Floats:
         (down, across), pool = self.pooled, self.pool
         found = np.empty((len(x), down, across, len(self.bias)), x.dtype)
-        # An image at a time: its patches take many times its memory.
+        # Take one image at a time, because its patches need many times its memory.
         for patches, out in zip(self.patches(x), found, strict=True):
             used = patches[: down * pool, : across * pool].reshape(-1, self.weight.shape[1])
             filtered = super().__call__(used, blas).reshape(down, pool, across, pool, -1)
             filtered.max(axis=1).max(axis=2, out=out)
         return found.reshape(len(x), -1)
 
-    def with_geometry(self, layer: Dense) -> Conv:
-        """A convolution that applies `layer` where this one applies itself."""
+    def with_geometry(self, layer: Dense) -> "Conv":
+        """Return a convolution with the weights of `layer` and the geometry of this one."""
         values = {field.name: getattr(layer, field.name) for field in fields(layer)}
         values |= {n: getattr(self, n) for n in ("rows", "columns", "kernel", "stride", "pool")}
         return (IntConv if isinstance(layer, IntDense) else Conv)(**values)
@@ -245,7 +242,7 @@ class Conv(Dense):
 
 @dataclass(frozen=True, eq=False)
 class IntConv(Conv, IntDense):
-    """int8 filters. The first reads bytes, 0..255."""
+    """An IntConv layer has int8 filters. A network's first one reads bytes, 0..255."""
 
     def as_real(self) -> Conv:
         return self.with_geometry(super().as_real())
@@ -259,7 +256,7 @@ _KINDS: dict[str, Any] = {
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """Layers applied in order to a window of raw game values, flattened oldest tick first.
+    """A Network applies its layers in order to a raw window, flattened oldest tick first.
 
     For a pixel model a tick is a frame, and its features are the bytes of its three planes.
     """
@@ -272,7 +269,7 @@ class Network:
         self.widths()
 
     def widths(self) -> list[int]:
-        """The number of values that enter the first layer, and that leave each layer."""
+        """Return the number of values that enter the first layer, and that leave each layer."""
         widths = [self.window_ticks * self.features]
         for layer in self.layers:
             widths.append(layer.width(widths[-1]))
@@ -287,35 +284,35 @@ class Network:
         return tuple(layer for layer in self.layers if isinstance(layer, Dense))
 
     @property
-    def front(self) -> Network:
-        """The layers that prepare the first Dense layer's input."""
+    def front(self) -> Self:
+        """Return the layers that prepare the first Dense layer's input, as a Network."""
         return replace(self, layers=self.layers[: len(self.layers) - len(self.dense)])
 
     @property
     def summary(self) -> Summarise | None:
-        """The first layer, where the others see statistics of the window and not its ticks."""
+        """Return the first layer if it reduces the window to statistics, or else None."""
         first = self.layers[0] if self.layers else None
         return first if isinstance(first, Summarise) else None
 
     @property
     def pixels(self) -> Pixels | None:
-        """The first layer, where the window is frames."""
+        """Return the first layer if it reads the window as frames, or else None."""
         first = self.layers[0] if self.layers else None
         return first if isinstance(first, Pixels) else None
 
     @property
     def window_shape(self) -> tuple[int, ...]:
-        """Of what an artifact takes, without the batch."""
+        """Return the shape of an artifact's input, without the batch axis."""
         if pixels := self.pixels:
             return 3 * self.window_ticks, pixels.rows, pixels.columns
         return self.window_ticks, self.features
 
-    def with_dense(self, dense: Iterable[Dense]) -> Network:
+    def with_dense(self, dense: Iterable[Dense]) -> Self:
         return replace(self, layers=(*self.front.layers, *dense))
 
     @property
     def weights(self) -> int:
-        """The number of connections that are not zero."""
+        """Count the connections that are not zero."""
         return sum(int(np.count_nonzero(layer.weight)) for layer in self.dense)
 
     @property
@@ -324,13 +321,13 @@ class Network:
 
     @property
     def shape(self) -> str:
-        """Inputs, then the units of each layer: '384-256-1', or '12p-32c-96-1' for pixels."""
+        """Describe the inputs and each layer's units: '384-256-1', or '12p-32c-96-1' for pixels."""
         inputs = f"{len(self.pixels.planes)}p" if self.pixels else str(self.front.outputs)
-        units = (f"{len(layer.bias)}{'c' * isinstance(layer, Conv)}" for layer in self.dense)
+        units = (f"{len(d.bias)}{'c' if isinstance(d, Conv) else ''}" for d in self.dense)
         return "-".join([inputs, *units])
 
     def __call__(self, windows: Floats, dtype: type = np.float64, blas: bool = True) -> Floats:
-        """[n, *window_shape] -> [n, outputs]. In float64 this is the reference.
+        """Map [n, *window_shape] to [n, outputs]. In float64 this is the reference.
 
         With `blas` off the work stays on the calling thread.
         """
@@ -343,7 +340,7 @@ class Network:
         return x
 
     def trace(self, windows: Floats) -> list[Floats]:
-        """Each Dense layer's input, and then the output, in float32."""
+        """Return each Dense layer's input, and then the output, in float32."""
         values = [self.front(windows, np.float32)]
         for layer in self.dense:
             values.append(layer(values[-1]))
@@ -359,11 +356,11 @@ class Network:
         return pack({"window": [self.window_ticks, self.features], "layers": kinds, **arrays})
 
     @classmethod
-    def from_bytes(cls, content: bytes, name: str = "network.npz") -> Network:
+    def from_bytes(cls, content: bytes, name: str = "network.npz") -> Self:
         arrays = unpack(content, name)
 
         def layer(index: int, kind: Any) -> Any:
-            """A field that the file lacks takes its default."""
+            """Rebuild one layer. A field that the file lacks takes its default."""
             keys = {field.name: f"{index}.{field.name}" for field in fields(kind)}
             stored = {name: arrays[key] for name, key in keys.items() if key in arrays}
             return kind(**{name: a if a.ndim else a.item() for name, a in stored.items()})

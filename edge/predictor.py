@@ -1,6 +1,4 @@
-"""The class that a game uses."""
-
-from __future__ import annotations
+"""A game in Python loads and runs a bundle through the Predictor class."""
 
 import math
 import os
@@ -8,7 +6,7 @@ import warnings
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
@@ -22,7 +20,7 @@ from .trial import survives
 
 
 class Predictor:
-    """Runs a bundle on the calling thread. Give each player their own: `push` keeps a session."""
+    """A Predictor runs a bundle on the calling thread. It keeps a session, so use one a player."""
 
     def __init__(self, bundle: Bundle, backend: str, precision: str | None = None) -> None:
         precision = precision or bundle.manifest.default_precision(backend)
@@ -40,16 +38,14 @@ class Predictor:
         answers = backends.Answers.of(bundle, backend, precision)
         artifact = backends.artifact(backend, precision, bundle.manifest.name)
         answers.check(artifact, self._run)
-        needed = {artifact: bundle.read(artifact)}  # the rest may be freed
-        self._new_stream = partial(
-            backends.stream, Bundle(self.manifest, needed), backend, precision, self._run
-        )
+        model = bundle.read(artifact)  # the bundle's other files may be freed
+        self._new_stream = partial(backends.stream, backend, model, self.manifest, self._run)
         self.reset()
 
     @classmethod
     def load(
         cls, path: str | os.PathLike[str], backend: str | None = None, precision: str | None = None
-    ) -> Predictor:
+    ) -> Self:
         """Open a bundle, verify its hashes, and check the backend against its known answers.
 
         The default backend is native where the bundle has a library that passes here, else numpy.
@@ -57,13 +53,10 @@ class Predictor:
         accurate and faster. A model of pixels takes ONNX Runtime or LiteRT in native's place.
         """
         bundle = Bundle.open(path)
-        fast = []
+        fast, model = [], bundle.manifest.name
         if backend is None and (precision is None or precision in PRECISIONS):
-            fast = [
-                name
-                for name in filter(backends.installed, bundle.manifest.input.fast_backends)
-                if backends.artifact(name, model=bundle.manifest.name) in bundle.files
-            ]
+            names = filter(backends.installed, bundle.manifest.input.fast_backends)
+            fast = [name for name in names if backends.artifact(name, model=model) in bundle.files]
         for name, following in pairwise([*fast, "numpy"]):
             try:
                 if name == "native" and not survives(partial(cls, bundle, name, precision)):
@@ -74,7 +67,7 @@ class Predictor:
         return cls(bundle, backend or "numpy", precision)
 
     def predict(self, windows: ArrayLike) -> Floats:
-        """Raw values [n, window_ticks, features] -> [n, outputs]. Threads may share this.
+        """Map raw values, [n, window_ticks, features], to [n, outputs]. Threads may share this.
 
         A non-finite value is read as the feature's training median. A model of pixels takes uint8
         [n, 3 * frames, 90, 160]: each frame's planes from `screen.scale`, oldest first.
@@ -110,7 +103,7 @@ class Predictor:
 
     @property
     def clipped(self) -> dict[str, int]:
-        """For each feature, how many ticks since `reset` lay outside its training range."""
+        """Count, for each feature, the ticks since `reset` that lay outside its training range."""
         return dict(zip(self.features, self._stream.clipped.tolist(), strict=True))
 
     def _update(self, status: int, values: Any, t: float) -> None:

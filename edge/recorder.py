@@ -1,6 +1,4 @@
-"""Writes a running game's frames to a log that `build` reads with no options."""
-
-from __future__ import annotations
+"""The recorder writes a running game's frames to a log that `build` reads with no options."""
 
 import atexit
 import csv
@@ -15,6 +13,7 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Self
 
 from .errors import InputError
 from .framing import JITTER_SECONDS
@@ -34,14 +33,14 @@ def _csv(cells: Iterable[str]) -> str:
     return text.getvalue()
 
 
-def _checked(text: object, what: str) -> str:
+def _one_line(text: object, what: str) -> str:
     if not (isinstance(text, str) and text.strip() and text.isprintable()):
         raise InputError(f"{what} must be one line of text, not {text!r}")
     return text
 
 
 class Recorder:
-    """Logs one player's frames to a new CSV file in `folder`. A thread does all the writing.
+    """A Recorder logs one player's frames to a new CSV file in `folder`, from its own thread.
 
     `events` names the values that say what happened in one frame, such as shots fired.
     The default session is the time in UTC and a random suffix, so no two are alike.
@@ -56,8 +55,8 @@ class Recorder:
     ) -> None:
         if session is None:
             session = time.strftime("%Y%m%d-%H%M%S-", time.gmtime()) + os.urandom(2).hex()
-        self.player = _checked(str(player), "the player")
-        self.session = self._first_session = _checked(str(session), "the session")
+        self.player = _one_line(str(player), "the player")
+        self.session = self._first_session = _one_line(str(session), "the session")
         self._ids, self._sessions, self._latest = _csv([self.player, self.session]), 1, -math.inf
         self._events = [events] if isinstance(events, str) else list(events)
         self._names: dict[str, None] = {}
@@ -67,7 +66,7 @@ class Recorder:
         self._file = _LogFile(Path(folder), "_".join(parts))
         self.path = self._file.path
         self._closing = threading.Event()
-        self._thread = threading.Thread(target=self._write, name="recorder", daemon=True)
+        self._thread = threading.Thread(target=self._flush_loop, name="recorder", daemon=True)
         self._thread.start()
         atexit.register(self.close)
 
@@ -95,7 +94,7 @@ class Recorder:
         self._file.flush()
         atexit.unregister(self.close)
 
-    def __enter__(self) -> Recorder:
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -104,14 +103,14 @@ class Recorder:
     def _add_columns(self, names: Sequence[str]) -> None:
         taken = {name.strip().casefold() for name in (*_IDS, *self._names)}
         for name in names:
-            key = _checked(name, "a value's name").strip().casefold()
+            key = _one_line(name, "a value's name").strip().casefold()
             if key in taken or key.endswith(EVENT):
                 raise InputError(f"the log can't have another column called {name!r}; rename it")
             taken.add(key)
         self._names |= dict.fromkeys(names)
-        self._columns += tuple(name + EVENT * (name in self._events) for name in names)
+        self._columns += tuple(name + EVENT if name in self._events else name for name in names)
 
-    def _write(self) -> None:
+    def _flush_loop(self) -> None:
         failing = False
         while not self._closing.wait(_FLUSH_SECONDS):
             try:
@@ -124,7 +123,7 @@ class Recorder:
 
 
 class _LogFile:
-    """A file that only ever grows by whole rows, and that a failed write can be repeated on."""
+    """A log file grows only by whole rows, and a failed write to it can be retried."""
 
     def __init__(self, folder: Path, stem: str) -> None:
         self.waiting: deque[tuple[tuple[str, ...], str]] = deque(maxlen=_MOST_WAITING)

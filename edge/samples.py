@@ -1,9 +1,8 @@
-"""Labelled windows: what is trained on, and what a run keeps as holdout.npz."""
-
-from __future__ import annotations
+"""Samples are labelled windows. Models train on them, and a run keeps some as holdout.npz."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -26,17 +25,17 @@ class Samples:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def take(self, which: Ints) -> Samples:
+    def take(self, which: Ints) -> Self:
         windows = replace(self.windows, ends=self.windows.ends[which])
         per_window = {name: getattr(self, name)[which] for name in _PER_WINDOW}
         return replace(self, windows=windows, **per_window)
 
-    def at_most(self, count: float) -> Samples:
-        """Evenly spaced samples, so that a step's cost stops growing with the log."""
+    def at_most(self, count: float) -> Self:
+        """Keep up to `count` evenly spaced samples, so a step's cost doesn't grow with logs."""
         return self if len(self) <= count else self.take(evenly(len(self), count))
 
     def through(self, model: Callable[[Floats], Floats]) -> Floats:
-        """The model's outputs for every window, [n, outputs]."""
+        """Return the model's outputs for every window, as [n, outputs]."""
         return np.concatenate([model(batch) for batch in self.windows.batches()])
 
     def to_bytes(self) -> bytes:
@@ -44,7 +43,7 @@ class Samples:
         return pack({**vars(self.windows.trimmed()), **per_window, "names": self.names})
 
     @classmethod
-    def from_bytes(cls, content: bytes, name: str = "holdout.npz") -> Samples:
+    def from_bytes(cls, content: bytes, name: str = "holdout.npz") -> Self:
         arrays = unpack(content, name)
         windows = Windows(arrays["ticks"], arrays["ends"], int(arrays["length"]))
         if "frames" in arrays:

@@ -1,13 +1,11 @@
-"""Screens to frames to windows. Training, `predict` and `push` all come through this code."""
-
-from __future__ import annotations
+"""This module turns screens into frames and windows, alike for training, `predict` and `push`."""
 
 import functools
 import math
 import threading
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -25,22 +23,22 @@ FRAMES = 4  # in a window, unless --frames-per-window says otherwise
 MAX_SIDE = 16_384
 
 
-def _cells(source: int, target: int) -> tuple[Ints, Ints]:
-    """Each cell's first pixel, and how many: those whose centres lie in it, or the nearest."""
+def _cell_spans(source: int, target: int) -> tuple[Ints, Ints]:
+    """Return each cell's first pixel and count. It has those centred in it, or else the nearest."""
     edges = (2 * np.arange(target + 1) * source + target) // (2 * target)
     nearest = (2 * np.arange(target) + 1) * source // (2 * target)
     return np.minimum(edges[:-1], nearest), np.maximum(np.diff(edges), 1)
 
 
-def _runs(flat: Any, count: int, step: int, rooms: Any) -> Any:
-    """At each place, the sum of `count` values that lie `step` apart. It doubles its way there.
+def _sliding_sums(flat: Any, count: int, step: int, buffers: Any) -> Any:
+    """Return, at each place, the sum of `count` values `step` apart, by recursive doubling.
 
-    The sums are left in the first of the two `rooms`.
+    The sums are left in the first of the two `buffers`.
     """
     if count == 1:
         return flat
-    half, gap = _runs(flat, count // 2, step, rooms[::-1]), count // 2 * step
-    total = np.add(half[:-gap], half[gap:], out=rooms[0][: len(half) - gap])
+    half, gap = _sliding_sums(flat, count // 2, step, buffers[::-1]), count // 2 * step
+    total = np.add(half[:-gap], half[gap:], out=buffers[0][: len(half) - gap])
     if count % 2:
         total = total[:-step]
         total += flat[2 * gap :]
@@ -48,26 +46,26 @@ def _runs(flat: Any, count: int, step: int, rooms: Any) -> Any:
 
 
 class _Scaler:
-    """For screens of one size, whose pixels lie `step` bytes apart.
+    """A scaler box-filters screens of one size, whose pixels lie `step` bytes apart.
 
     It keeps its buffers: new ones this large can cost more in page faults than the sums do.
     """
 
     def __init__(self, height: int, width: int, step: int, size: tuple[int, int]) -> None:
-        (tops, heights), (lefts, widths) = _cells(height, size[0]), _cells(width, size[1])
+        (tops, heights), (lefts, widths) = _cell_spans(height, size[0]), _cell_spans(width, size[1])
         self._rows = list(zip(tops.tolist(), (tops + heights).tolist(), strict=True))
         self._even = height % size[0] == 0
         self._step, self._length, self._narrowest = step, (width - 1) * step + 3, int(widths.min())
         areas = np.outer(heights, widths)
         dtype = np.min_scalar_type(int(areas.max()) * 256 - 1).type
         self._areas = areas.astype(dtype) if np.ptp(areas) else dtype(areas[0, 0])
-        self._bands, *self._rooms = np.empty((3, size[0] * self._length), dtype)
+        self._bands, *self._buffers = np.empty((3, size[0] * self._length), dtype)
         starts = np.arange(size[0])[:, None] * self._length + np.arange(3)[:, None, None]
         self._firsts, self._lasts = starts + lefts * step, starts + (lefts + widths - 1) * step
         self._wider = (widths > self._narrowest).astype(dtype) if np.ptp(widths) else None
 
     def __call__(self, screen: Bytes) -> Bytes:
-        # Whole rows of bytes, padding and all: NumPy is slow along an axis of three.
+        # Sum whole rows of bytes, padding and all, because NumPy is slow along an axis of three.
         lines = as_strided(screen, (len(screen), self._length), (screen.strides[0], 1))
         bands = self._bands.reshape(-1, self._length)
         if self._even:
@@ -75,7 +73,7 @@ class _Scaler:
         else:
             for band, (top, bottom) in zip(bands, self._rows, strict=True):
                 np.add.reduce(lines[top:bottom], 0, bands.dtype, band)
-        runs = _runs(self._bands, self._narrowest, self._step, self._rooms)
+        runs = _sliding_sums(self._bands, self._narrowest, self._step, self._buffers)
         sums = runs.take(self._firsts, mode="wrap")  # the mode with the cheapest check
         if self._wider is not None:
             sums += self._bands.take(self._lasts, mode="wrap") * self._wider
@@ -86,7 +84,7 @@ class _Scaler:
 
 
 class _Scalers(threading.local):
-    """Each thread has its own, for their buffers."""
+    """Each thread caches its own scalers, because their buffers can't be shared."""
 
     def __init__(self) -> None:
         self.get = functools.lru_cache(maxsize=4)(_Scaler)
@@ -96,7 +94,7 @@ _SCALERS = _Scalers()
 
 
 def as_screen(screen: Any) -> Bytes:
-    """The same pixels as an array, or an error that says what a screen must be."""
+    """Return the screen as an array, or raise an error that says what a screen must be."""
     array: Bytes = np.asarray(screen)
     shape = array.shape
     if array.dtype != np.uint8 or len(shape) != 3 or shape[2] not in (3, 4) or not array.size:
@@ -111,9 +109,9 @@ def as_screen(screen: Any) -> Bytes:
 
 
 def scale(screen: Bytes, size: tuple[int, int] = SIZE) -> Bytes:
-    """[height, width, 3 or 4] -> [3, *size]. Each cell is the rounded mean of its pixels.
+    """Resize [height, width, 3 or 4] to [3, *size]. Each cell is its pixels' rounded mean.
 
-    So a recording and a larger live screen give the same frame, and nothing small flickers.
+    A recording and a larger live screen thus give the same frame, and nothing small flickers.
     """
     colours = screen[:, :, :3]
     if colours.strides[1] not in (3, 4) or abs(colours.strides[2]) != 1:
@@ -124,13 +122,13 @@ def scale(screen: Bytes, size: tuple[int, int] = SIZE) -> Bytes:
 
 
 def ages(window_ticks: int, frames: int) -> Ints:
-    """How many ticks before a window's last each of its frames is, oldest first."""
+    """Return how many ticks before a window's last tick each of its frames is, oldest first."""
     return np.arange(frames)[::-1] * window_ticks // frames
 
 
 @dataclass(frozen=True, eq=False)
 class Clips(Windows):
-    """Windows of frames. `ticks` is [ticks, 3, rows, columns], or reads those from a disk."""
+    """Clips are windows of frames. `ticks` is [ticks, 3, rows, columns], in memory or on disk."""
 
     frames: int
 
@@ -138,26 +136,27 @@ class Clips(Windows):
         return self.ends[which, None].astype(np.intp) - ages(self.length, self.frames)
 
     def __getitem__(self, which: slice | Ints) -> Any:
-        """uint8 [len(which), 3 * frames, rows, columns]"""
+        """Return the chosen windows, as uint8 [len(which), 3 * frames, rows, columns]."""
         stacked = self.ticks.take(self._rows(which), axis=0)
         return stacked.reshape(len(stacked), 3 * self.frames, *stacked.shape[3:])
 
-    def trimmed(self) -> Clips:
-        """The same windows, in memory, with only the frames that they hold."""
+    def trimmed(self) -> Self:
+        """Return the same windows in memory, with only the frames that they hold."""
         ticks = self.ticks.take(self._rows(slice(None)).ravel(), axis=0)
-        return Clips(ticks, np.arange(1, len(self) + 1) * self.frames - 1, self.frames, self.frames)
+        ends = np.arange(1, len(self) + 1) * self.frames - 1
+        return replace(self, ticks=ticks, ends=ends, length=self.frames)
 
     def batches(self) -> Iterator[Floats]:
         return (self[start : start + 16] for start in range(0, len(self), 16))
 
 
 class ScreenStream:
-    """A stream of screens. The first of a tick stands for it, and the others cost nothing."""
+    """This stream takes screens. It scales the first of each tick, and skips the others."""
 
     def __init__(
         self, framing: Framing, shape: tuple[int, ...], run: Callable[[Any], Floats]
     ) -> None:
-        """`shape` is the frames in a window, and their rows and columns."""
+        """Start a stream. `shape` is the frames in a window, and their rows and columns."""
         frames, rows, columns = shape
         self.scores: Floats = np.zeros(0, np.float32)
         self.clipped: Ints = np.zeros(0, np.uint32)

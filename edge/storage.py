@@ -71,19 +71,19 @@ def from_json(kind: type[Stored], record: Mapping[str, Any]) -> Stored:
         raise InputError(
             f"the stored field {name!r} is newer than this version; upgrade affectedge"
         )
-    return kind(**{name: _rebuilt(hints[name], value) for name, value in record.items()})
+    return kind(**{name: _rebuild(hints[name], value) for name, value in record.items()})
 
 
-def _rebuilt(hint: Any, value: Any) -> Any:
+def _rebuild(hint: Any, value: Any) -> Any:
     container, inner = get_origin(hint), get_args(hint)
     if value is None:
         return None
     if container is UnionType:  # such as `Board | None`
-        return _rebuilt(inner[0], value)
+        return _rebuild(inner[0], value)
     if container in (list, tuple):
-        return container(_rebuilt(inner[0], item) for item in value)
+        return container(_rebuild(inner[0], item) for item in value)
     if container is dict:
-        return {key: _rebuilt(inner[1], item) for key, item in value.items()}
+        return {key: _rebuild(inner[1], item) for key, item in value.items()}
     return from_json(hint, value) if isinstance(hint, type) and is_dataclass(hint) else value
 
 
@@ -101,7 +101,7 @@ def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
 
 
 def read_verified(folder: Path, name: str, expected: str) -> bytes:
-    """The content of a file inside `folder`, if it still has the hash it was written with."""
+    """Read a file inside `folder`, and refuse it unless its SHA-256 hash is `expected`."""
     path = folder / name
     if PureWindowsPath(name).anchor or ".." in PureWindowsPath(name).parts:
         raise _damaged(path, f"lies outside {folder}")

@@ -1,6 +1,6 @@
-"""A running game's frames to the latest window's scores, in NumPy.
+"""A stream turns a running game's frames into the latest window's scores, here in NumPy.
 
-export/templates/stream.c.j2 does the same in C, and is tested against this.
+export/c/templates/stream.c.j2 does the same in C, and is tested against this.
 """
 
 import math
@@ -25,7 +25,7 @@ Frame = Mapping[str, Any]
 
 
 class Stream(Protocol):
-    """One player's frames. `push` and `finish` return WAITING, SAME or NEW."""
+    """A Stream takes one player's frames. `push` and `finish` return WAITING, SAME or NEW."""
 
     scores: Floats  # [outputs]
     clipped: Ints  # [features], the ticks that were outside the training range
@@ -45,7 +45,7 @@ def as_time(time: Any) -> float:
 
 
 def as_numbers(values: Frame, names: Iterable[str]) -> list[float]:
-    """The values of these names. One that is left out, or None, is NaN."""
+    """Return the values of these names as floats. One that is left out, or None, is NaN."""
     if not hasattr(values, "get"):
         raise InputError(f"a frame needs a mapping of names to numbers, not {type(values)}")
     numbers = []
@@ -59,7 +59,7 @@ def as_numbers(values: Frame, names: Iterable[str]) -> list[float]:
 
 
 class NumpyStream:
-    """A frame is only packed; NumPy runs once a tick."""
+    """This stream only packs each frame into bytes, so that NumPy runs just once a tick."""
 
     def __init__(self, framing: Framing, run: Callable[[Floats], Floats]) -> None:
         features = len(framing.features)

@@ -1,9 +1,7 @@
-"""The layers that turn a raw window into statistics of its last few seconds.
+"""These layers turn a raw window into statistics of its last few seconds.
 
 Each is written once, over a few operations that NumPy, ONNX and TFLite all have.
 """
-
-from __future__ import annotations
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial, reduce
@@ -13,33 +11,33 @@ import numpy as np
 
 from .arrays import Floats, Ints, freeze
 
-# Of the signal less its origin. The last three are shares of ticks: more than `margin` under the
-# origin, more than `margin` over it, and neither. The C kernel numbers them in this order.
+# Each is taken of the signal minus its origin. The last three are the shares of ticks more than
+# `margin` under the origin, more than `margin` over it, and neither. The C kernel has this order.
 STATISTICS = (
     *("mean", "sum", "min", "max", "median", "variance", "std", "slope", "change"),
     *("below", "above", "within"),
 )
-_OF_MOVEMENT = ("variance", "std", "slope", "change")  # a constant added to the signal cancels
+_SHIFT_INVARIANT = ("variance", "std", "slope", "change")  # a constant added to the signal cancels
 LIMIT = 2.0**40  # raw values are clipped to this, so that their squares fit in float32
 
 
 class Operations(Protocol):
-    """On tensors whose first axis is the batch. An operand after the first may be an array."""
+    """Operations act on tensors with the batch axis first. Later operands may be NumPy arrays."""
 
     def take(self, x: Any, indices: Ints) -> Any:
-        """[n, width] -> [n, *indices.shape]. A negative index counts from the end."""
+        """Gather [n, width] into [n, *indices.shape]. A negative index counts from the end."""
 
     def each(self, name: str, *operands: Any) -> Any:
-        """add, sub, mul, div, min, max, abs, sqrt, or greater, which gives 0 or 1."""
+        """Apply add, sub, mul, div, min, max, abs, sqrt or greater (0 or 1) elementwise."""
 
-    def total(self, name: str, x: Any) -> Any:
-        """The sum, min or max along the last axis."""
+    def reduce(self, name: str, x: Any) -> Any:
+        """Return the sum, min or max along the last axis."""
 
-    def largest(self, x: Any, count: int) -> Any:
-        """The `count` largest along the last axis, in any order."""
+    def top_k(self, x: Any, count: int) -> Any:
+        """Return the `count` largest values along the last axis, in any order."""
 
-    def join(self, parts: list[Any]) -> Any:
-        """Side by side."""
+    def concat(self, parts: list[Any]) -> Any:
+        """Concatenate tensors along axis 1."""
 
 
 class _NumPy:
@@ -51,22 +49,22 @@ class _NumPy:
         function = getattr(np, f"{name}imum" if name in ("min", "max") else longer.get(name, name))
         return function(*operands).astype(operands[0].dtype, copy=False)
 
-    def total(self, name: str, x: Any) -> Any:
+    def reduce(self, name: str, x: Any) -> Any:
         return getattr(x, name)(axis=-1)
 
-    def largest(self, x: Any, count: int) -> Any:
+    def top_k(self, x: Any, count: int) -> Any:
         return np.sort(x, axis=-1)[..., -count:]
 
-    def join(self, parts: list[Any]) -> Any:
+    def concat(self, parts: list[Any]) -> Any:
         return np.concatenate(parts, axis=1)
 
 
 @dataclass(frozen=True, eq=False)
 class _ByOutput:
-    """A layer whose arrays all have a row for each output."""
+    """In a layer of this kind, every array has a row for each output."""
 
     def take(self, which: Ints) -> Self:
-        """The layer with only these outputs."""
+        """Return the layer with only these outputs."""
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         return replace(self, **{name: v[which] for name, v in values.items() if np.ndim(v)})
 
@@ -116,32 +114,32 @@ class Summarise(_ByOutput):
 
     @cached_property
     def signals(self) -> Ints:
-        """[outputs]: the same number for the outputs that read one signal."""
+        """Number the signals, [outputs], so that outputs which read the same one match."""
         keys = np.column_stack([self.columns[:, 1] >= 0, self.lags > 0, self.lags, self.columns])
         return np.unique(keys, axis=0, return_inverse=True)[1].ravel()
 
     @cached_property
-    def _plan(self) -> _Plan:
+    def _plan(self) -> "_Plan":
         return _Plan.of(self)
 
     def express(self, x: Any, ops: Operations) -> Any:
         plan = self._plan
         inputs = ops.each("min", ops.each("max", x, np.array(-LIMIT)), np.array(LIMIT))
-        traces = [_trace(ops, inputs, *kind) for kind in plan.kinds]
-        values, moves = (ops.join(list(parts)) for parts in zip(*traces, strict=True))
+        traces = [_read_signals(ops, inputs, *kind) for kind in plan.kinds]
+        values, moves = (ops.concat(list(parts)) for parts in zip(*traces, strict=True))
         found = []
         for name, rows, indices in plan.groups:
-            if name in _OF_MOVEMENT:
-                found.append(_of_movement(ops, name, moves, indices))
+            if name in _SHIFT_INVARIANT:
+                found.append(_movement_stat(ops, name, moves, indices))
             else:
                 level = ops.each("sub", ops.take(values, indices), self.origins[rows, None])
-                found.append(_of_level(ops, name, level, indices.shape[1], self.margins[rows]))
-        return ops.take(ops.join(found), plan.order)
+                found.append(_level_stat(ops, name, level, indices.shape[1], self.margins[rows]))
+        return ops.take(ops.concat(found), plan.order)
 
 
 @dataclass(frozen=True, eq=False)
 class _Plan:
-    """A Summarise layer's outputs, gathered into the few groups that share their operations."""
+    """A plan gathers a Summarise layer's outputs into the few groups that share operations."""
 
     # For each kind of signal: where its values, its latest values and its lags are, by axis.
     kinds: list[tuple[Ints, Ints, Ints]]
@@ -149,7 +147,7 @@ class _Plan:
     order: Ints  # [outputs]: where each is, once the groups are joined
 
     @classmethod
-    def of(cls, layer: Summarise) -> _Plan:
+    def of(cls, layer: Summarise) -> Self:
         first = np.unique(layer.signals, return_index=True)[1]
         lengths = np.zeros(len(first), int)
         np.maximum.at(lengths, layer.signals, layer.ticks)
@@ -160,9 +158,8 @@ class _Plan:
         kinds = []
         for number in np.unique(kind):
             own, axes = kind == number, 3 if number > 1 else 1
-            kinds.append(
-                (now[:axes, own], latest[:axes, own], layer.lags[row[own]] * layer.features)
-            )
+            lags = layer.lags[row[own]] * layer.features
+            kinds.append((now[:axes, own], latest[:axes, own], lags))
         groups: list[tuple[str, Ints, Ints]] = []
         for statistic, ticks in np.unique(np.column_stack([layer.statistics, layer.ticks]), axis=0):
             rows = np.flatnonzero((layer.statistics == statistic) & (layer.ticks == ticks))
@@ -171,8 +168,8 @@ class _Plan:
         return cls(kinds, groups, np.argsort(np.concatenate([rows for _, rows, _ in groups])))
 
 
-def _trace(ops: Operations, x: Any, now: Ints, latest: Ints, lags: Ints) -> tuple[Any, Any]:
-    """Signals end to end, and the same less each one's latest value."""
+def _read_signals(ops: Operations, x: Any, now: Ints, latest: Ints, lags: Ints) -> tuple[Any, Any]:
+    """Return the signals end to end, and the same with each one's latest value subtracted."""
     add, sub, mul = (partial(ops.each, name) for name in ("add", "sub", "mul"))
 
     def read(at: Ints) -> Any:
@@ -187,30 +184,30 @@ def _trace(ops: Operations, x: Any, now: Ints, latest: Ints, lags: Ints) -> tupl
     return length, ops.each("div", squares, add(add(length, last), np.array(1e-30)))
 
 
-def _of_movement(ops: Operations, name: str, moves: Any, indices: Ints) -> Any:
+def _movement_stat(ops: Operations, name: str, moves: Any, indices: Ints) -> Any:
     ticks = indices.shape[1]
     if name == "change":
         return ops.each("mul", ops.take(moves, indices[:, 0]), np.array(-1.0))
     x = ops.take(moves, indices)
     if name == "slope":
         steps = np.arange(ticks) - (ticks - 1) / 2
-        return ops.total("sum", ops.each("mul", x, steps / (steps @ steps or 1)))
-    mean = ops.each("div", ops.total("sum", x), np.array(ticks))
+        return ops.reduce("sum", ops.each("mul", x, steps / (steps @ steps or 1)))
+    mean = ops.each("div", ops.reduce("sum", x), np.array(ticks))
     x = ops.each("sub", x, ops.take(mean, np.arange(len(indices))[:, None]))
-    variance = ops.each("div", ops.total("sum", ops.each("mul", x, x)), np.array(ticks))
+    variance = ops.each("div", ops.reduce("sum", ops.each("mul", x, x)), np.array(ticks))
     return variance if name == "variance" else ops.each("sqrt", variance)
 
 
-def _of_level(ops: Operations, name: str, x: Any, ticks: int, margins: Floats) -> Any:
+def _level_stat(ops: Operations, name: str, x: Any, ticks: int, margins: Floats) -> Any:
     if name in ("sum", "min", "max"):
-        return ops.total(name, x)
+        return ops.reduce(name, x)
     if name == "median":
-        middle = (ops.total("min", ops.largest(x, n)) for n in ((ticks + 1) // 2, ticks // 2 + 1))
+        middle = (ops.reduce("min", ops.top_k(x, n)) for n in ((ticks + 1) // 2, ticks // 2 + 1))
         return ops.each("mul", ops.each("add", *middle), np.array(0.5))
     if name != "mean":
         x = ops.each("mul", x, np.array(-1.0)) if name == "below" else x
         x = ops.each("greater", ops.each("abs", x) if name == "within" else x, margins[:, None])
-    total = ops.total("sum", x)
+    total = ops.reduce("sum", x)
     if name == "within":
         return ops.each("div", ops.each("sub", total, np.array(ticks)), np.array(-ticks))
     return ops.each("div", total, np.array(ticks))
@@ -218,7 +215,7 @@ def _of_level(ops: Operations, name: str, x: Any, ticks: int, margins: Floats) -
 
 @dataclass(frozen=True, eq=False)
 class Squash(_ByOutput):
-    """Maps each input smoothly into -1..1, so that a few wild values can't flatten the rest."""
+    """A Squash layer maps each input into -1..1 by softsign, so outliers can't flatten the rest."""
 
     centre: Floats  # [inputs], goes to 0
     spread: Floats  # [inputs], how far from the centre a value goes to 1/2

@@ -1,4 +1,4 @@
-"""Tries native code where a crash can't take the game down with it."""
+"""Native code is tried in a child process first, where a crash can't take the game down."""
 
 import contextlib
 import os
@@ -7,11 +7,11 @@ import sys
 import warnings
 from collections.abc import Callable
 
-_SECONDS = 20
+_TIMEOUT_SECONDS = 20
 
 
 def survives(attempt: Callable[[], object]) -> bool:
-    """Whether `attempt` comes to an end, by returning or raising, in a forked copy of this process.
+    """Return whether `attempt` ends, by returning or raising, in a forked copy of this process.
 
     A fresh interpreter would be slow on a Pi, and in a packaged game sys.executable is the game.
     Only Linux forks safely enough. Elsewhere, and where there is no room to fork, this says yes.
@@ -34,7 +34,7 @@ def survives(attempt: Callable[[], object]) -> bool:
                 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
                 for number in (signal.SIGALRM, signal.SIGBUS, signal.SIGILL, signal.SIGSEGV):
                     signal.signal(number, signal.SIG_DFL)  # not the game's own crash reporter
-                signal.alarm(_SECONDS)
+                signal.alarm(_TIMEOUT_SECONDS)
                 attempt()
             finally:
                 report.write(b"!")

@@ -1,1 +1,1 @@
-"""Network to ONNX, TFLite and C, each verified in its real runtime. It never imports torch."""
+"""This package exports a Network to ONNX, TFLite and C, and verifies each. It never uses torch."""

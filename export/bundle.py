@@ -1,4 +1,4 @@
-"""Network to bundle: every format, in float32 and int8."""
+"""This module makes a bundle from a Network, in every format, at float32 and int8."""
 
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -13,7 +13,7 @@ from ..edge import Bundle, Floats, InputError, Manifest, Network, Samples, backe
 from ..edge.arrays import pack
 from ..edge.backends.native import library_file
 from ..edge.bundle import ABOUT, CHECK, NETWORK, PRECISIONS, at_precision
-from ..edge.compact import compact, rest_at_zero, sources, without_gather
+from ..edge.compact import compact, flip_saturated_inputs, sources, without_gather
 from ..edge.inputs import NO_C
 from ..edge.network import Scale
 from ..edge.screen import ages
@@ -52,36 +52,30 @@ def make_bundle(
         raise InputError(f"{manifest.input.note}; drop --platform")
     targets = libraries.default_targets() if targets is None else targets
     targets = list(dict.fromkeys([*targets, *libraries.targets_of(platforms)]))
-    models = {"float32": rest_at_zero(compact(network), calibration)}
+    models = {"float32": flip_saturated_inputs(compact(network), calibration)}
     if "int8" in precisions:
         models["int8"] = quantise(models["float32"], calibration)
 
-    files = {
-        CHECK: check_file(network, models, manifest, calibration),
-        ".gitattributes": b"# Converted line ends would change the hashes.\n* -text\n",
-    }
+    files = {CHECK: check_file(network, models, manifest, calibration)}
+    files[".gitattributes"] = b"# Converted line ends would change the hashes.\n* -text\n"
     for precision, model in models.items():
         laid_out = without_gather(model, _GATHER_MULTIPLIES[precision])
-        files |= {
-            at_precision(NETWORK, precision): model.to_bytes(),
-            backends.artifact("onnx", precision): to_onnx(laid_out),
-            backends.artifact("tflite", precision): to_tflite(laid_out),
-        }
+        files[at_precision(NETWORK, precision)] = model.to_bytes()
+        files[backends.artifact("onnx", precision)] = to_onnx(laid_out)
+        files[backends.artifact("tflite", precision)] = to_tflite(laid_out)
 
     def with_default(int8_is_faster: bool) -> Manifest:
         if validation and int8_is_faster:
             score, labels = manifest.metric.score, validation.labels
-            real, whole = (score(validation.through(model), labels) for model in models.values())
-            if real - whole <= INT8_CCC_DROP:
+            float32, int8 = (score(validation.through(model), labels) for model in models.values())
+            if float32 - int8 <= INT8_CCC_DROP:
                 return replace(manifest, native_precision="int8")
         return manifest
 
     if not has_library:
-        return Bundle(with_default("int8" in models), files | {ABOUT: _about(manifest)})
-    arranged = {
-        precision: source.arrange(model, calibration) for precision, model in models.items()
-    }
-    cycles = {precision: source.cycles(*found) for precision, found in arranged.items()}
+        return Bundle(with_default("int8" in models), files | {ABOUT: _pixel_readme(manifest)})
+    arranged = {key: source.arrange(model, calibration) for key, model in models.items()}
+    cycles = {key: source.cycles(*layout) for key, layout in arranged.items()}
     manifest = with_default(cycles["float32"] - cycles.get("int8", np.inf) > _WORTHWHILE_CYCLES)
 
     with ThreadPoolExecutor() as pool:
@@ -102,12 +96,11 @@ def make_bundle(
     return Bundle(manifest, files)
 
 
-def _about(manifest: Manifest) -> bytes:
-    """What a programmer who opens a pixel model's bundle needs to know."""
+def _pixel_readme(manifest: Manifest) -> bytes:
+    """Write the README that tells a programmer how to feed a pixel model."""
     (frames, rows, columns), framing = manifest.screen, manifest.framing
-    before = ", ".join(
-        f"{age * framing.tick_seconds:g}" for age in ages(framing.window_ticks, frames)
-    )
+    seconds = ages(framing.window_ticks, frames) * framing.tick_seconds
+    before = ", ".join(f"{age:g}" for age in seconds)
     paragraphs = (
         f"A{NO_C[1:]}. Run a .onnx or .tflite file, or use affectedge.edge.Predictor from Python.",
         f'The input "windows" is uint8 [batch, {3 * frames}, {rows}, {columns}]: the red, green '
@@ -118,7 +111,7 @@ def _about(manifest: Manifest) -> bytes:
 
 
 def model_sizes(bundle: Bundle) -> dict[str, int]:
-    """The bytes of each file that a game could run the model from."""
+    """Return the size in bytes of each file that a game could run the model from."""
     return {
         name: len(content)
         for name, content in bundle.files.items()
@@ -133,9 +126,9 @@ def check_file(
     calibration: Floats | None = None,
 ) -> bytes:
     if reference.pixels:
-        windows = _made_up_screens(models["float32"], calibration)
+        windows = _synthetic_screens(models["float32"], calibration)
     else:
-        windows = _made_up_windows(models["float32"], manifest)
+        windows = _synthetic_windows(models["float32"], manifest)
     check = {"windows": windows, "outputs": reference(windows).astype(np.float32)}
     if "int8" in models:
         check["int8_outputs"] = models["int8"](windows).astype(np.float32)
@@ -143,18 +136,17 @@ def check_file(
     return pack(check)
 
 
-def _made_up_screens(network: Network, calibration: Floats | None) -> Any:
-    """Coloured squares on the game's mean colour. They show nothing that a player saw.
+def _synthetic_screens(network: Network, calibration: Floats | None) -> Any:
+    """Draw coloured squares on the game's mean colour. They show nothing that a player saw.
 
-    Of many, these give the most varied outputs, as one that is clipped would check nothing.
+    Those with the most varied outputs are kept, because a clipped output would check nothing.
     """
     rng, count = np.random.default_rng(0), 8 * _CHECK_SCREENS
     planes, rows, columns = network.window_shape
     level = 128 if calibration is None else calibration.mean(axis=(0, 2, 3))[:, None, None]
     shape = (count, planes, -(-rows // 5), -(-columns // 5))
-    squares = (
-        rng.random((count, 1, *shape[2:])) < np.geomspace(0.005, 1, count)[:, None, None, None]
-    )
+    density = np.geomspace(0.005, 1, count)[:, None, None, None]
+    squares = rng.random((count, 1, *shape[2:])) < density
     coarse = level + squares * rng.normal(0, 1, shape) * rng.uniform(5, 120, (count, 1, 1, 1))
     screens: Any = coarse.clip(0, 255).astype(np.uint8).repeat(5, axis=2).repeat(5, axis=3)
     screens = screens[:, :, :rows, :columns]
@@ -162,8 +154,8 @@ def _made_up_screens(network: Network, calibration: Floats | None) -> Any:
     return screens[distinct[np.linspace(0, len(distinct) - 1, _CHECK_SCREENS).astype(np.intp)]]
 
 
-def _made_up_windows(network: Network, manifest: Manifest) -> Floats:
-    """Windows that range from close to the medians to beyond the training ranges."""
+def _synthetic_windows(network: Network, manifest: Manifest) -> Floats:
+    """Draw windows that range from close to the medians to beyond the training ranges."""
     medians = np.tile(manifest.framing.medians, network.window_ticks)
     spans, scale = np.abs(medians) + 1, network.front.layers[-1]
     if isinstance(scale, Scale):

@@ -1,4 +1,4 @@
-"""Network to ONNX: dense, and in float32 only operators that game engines accept."""
+"""This module writes a Network as dense ONNX. Float32 uses only operators game engines accept."""
 
 from typing import Any, assert_never
 
@@ -6,28 +6,18 @@ import numpy as np
 from onnx import TensorProto, checker, helper, numpy_helper
 
 from ..edge import Dense, Ints, Network
-from ..edge.network import (
-    LEVELS,
-    Activation,
-    Conv,
-    IntConv,
-    IntDense,
-    IntScale,
-    Pixels,
-    Scale,
-    Select,
-)
+from ..edge.network import LEVELS, Conv, IntConv, IntDense, IntScale, Pixels, Scale, Select
 from ..edge.summary import Squash, Summarise
 
 OPSET = 15  # the newest that Unity Sentis reads
 IR_VERSION = 8
-_WHOLE = (np.float32(1), np.uint8(0))  # the scale and zero point of every int8 activation
+_UNIT_SCALE = (np.float32(1), np.uint8(0))  # the scale and zero point of every int8 activation
 _CHANNELS_FIRST, _CHANNELS_LAST = [0, 3, 1, 2], [0, 2, 3, 1]
 _FEW_FILTERS = 16
 
 
 class _Graph:
-    """Operators in order. A value is a name, and `last` is the one that the next layer reads."""
+    """A graph lists operators in order. A value is a name, and the next layer reads `last`."""
 
     def __init__(self) -> None:
         self.nodes: list[Any] = []
@@ -48,17 +38,17 @@ class _Graph:
     def apply(self, operator: str, *operands: Any, **attributes: Any) -> None:
         self.last = self.node(operator, self.last, *operands, **attributes)
 
-    def activate(self, activation: Activation) -> None:
-        if activation == "unit":
+    def activate(self, layer: Dense) -> None:
+        if layer.activation == "unit":
             self.apply("Clip", np.float32(0), np.float32(1))
-        elif activation != "linear":
-            self.apply(activation.title())
+        elif layer.activation != "linear":
+            self.apply(layer.activation.title())
 
     def dequantised(self, array: Any, step: float) -> str:
-        """ONNX Runtime fuses these with the Gemm that reads them."""
+        """Add a constant and its DequantizeLinear, which ONNX Runtime fuses with the next Gemm."""
         return self.node("DequantizeLinear", array, np.float32(step), array.dtype.type(0))
 
-    # What edge.summary.Operations asks for.
+    # The methods below implement edge.summary.Operations.
 
     def take(self, x: str, indices: Ints) -> str:
         return self.node("Gather", x, indices.astype(np.int32), axis=1)
@@ -68,53 +58,51 @@ class _Graph:
         result = self.node(name.title(), *reals)
         return self.node("Cast", result, to=TensorProto.FLOAT) if name == "greater" else result
 
-    def total(self, name: str, x: str) -> str:
+    def reduce(self, name: str, x: str) -> str:
         if name == "sum":  # in this opset, it alone takes its axes as an input
             return self.node("ReduceSum", x, np.array([2], np.int64), keepdims=0)
         return self.node(f"Reduce{name.title()}", x, axes=[2], keepdims=0)
 
-    def largest(self, x: str, count: int) -> str:
+    def top_k(self, x: str, count: int) -> str:
         result = self.node("TopK", x, np.array([count], np.int64))
         self.nodes[-1].output.append(f"{result}_places")
         return result
 
-    def join(self, parts: list[str]) -> str:
+    def concat(self, parts: list[str]) -> str:
         return self.node("Concat", *parts, axis=1)
 
 
 def _convolve(graph: _Graph, layer: Conv, gain: float) -> None:
-    """Images are [batch, channels, rows, columns] here. `gain` multiplies the input."""
+    """Add a Conv layer over [batch, channels, rows, columns]. `gain` multiplies the input."""
     filters = layer.weight.reshape(-1, layer.kernel, layer.kernel, layer.channels)
     strides, pool = [layer.stride] * 2, [layer.pool] * 2
     if not isinstance(layer, IntConv):
         weight = filters.transpose(_CHANNELS_FIRST) * np.float32(gain)
         graph.apply("Conv", weight, layer.bias, strides=strides)
-    elif (paired := _in_pairs(layer, filters)) is None:
-        _whole_convolution(graph, layer, filters, layer.bias, strides)
+    elif (paired := _paired_filters(layer, filters)) is None:
+        _int8_conv(graph, layer, filters, layer.bias, strides)
     else:
         _regroup(graph, layer.rows, -1, layer.columns // (2 * layer.stride))
-        _whole_convolution(graph, layer, paired, np.tile(layer.bias, 2), [layer.stride, 1])
+        _int8_conv(graph, layer, paired, np.tile(layer.bias, 2), [layer.stride, 1])
         _regroup(graph, layer.grid[0], len(filters), -1)
     if layer.pool > 1:
         graph.apply("MaxPool", kernel_shape=pool, strides=pool)
     if isinstance(layer, IntConv):
         graph.apply("Clip", np.uint8(0), np.uint8(LEVELS))
     else:
-        graph.activate(layer.activation)
+        graph.activate(layer)
 
 
-def _whole_convolution(
-    graph: _Graph, layer: IntConv, filters: Any, bias: Any, strides: list[int]
-) -> None:
+def _int8_conv(graph: _Graph, layer: IntConv, filters: Any, bias: Any, strides: list[int]) -> None:
     weight = filters.transpose(_CHANNELS_FIRST), np.float32(layer.step), np.int8(0)
-    graph.apply("QLinearConv", *_WHOLE, *weight, *_WHOLE, bias, strides=strides)
+    graph.apply("QLinearConv", *_UNIT_SCALE, *weight, *_UNIT_SCALE, bias, strides=strides)
 
 
-def _in_pairs(layer: Conv, filters: Any) -> Any:
-    """Filters that give two neighbouring outputs at once, from columns taken in groups.
+def _paired_filters(layer: Conv, filters: Any) -> Any:
+    """Return filters that give two neighbouring outputs at once, from columns taken in groups.
 
     With few filters, ONNX Runtime spends its time on each tap of each place and not on
-    multiplying. This leaves a fifth as many. None where the image doesn't divide that way.
+    multiplying. This leaves a fifth as many. The result is None if pairing doesn't apply.
     """
     group = 2 * layer.stride
     taps = -(-(layer.kernel + layer.stride) // group)
@@ -136,7 +124,7 @@ def _regroup(graph: _Graph, rows: int, channels: int, columns: int) -> None:
 
 def to_onnx(network: Network) -> bytes:
     graph = _Graph()
-    apply, activate, dequantised = graph.apply, graph.activate, graph.dequantised
+    apply = graph.apply
     before: Any = None
     for layer, inputs in zip(network.layers, network.widths(), strict=False):
         if isinstance(before, Conv | Pixels | None) and not isinstance(layer, Conv | Pixels):
@@ -158,25 +146,22 @@ def to_onnx(network: Network) -> bytes:
             case Scale():
                 apply("Sub", layer.low)
                 apply("Mul", layer.gain)
+                top = LEVELS if isinstance(layer, IntScale) else 1
+                apply("Clip", np.float32(0), np.float32(top))
                 if isinstance(layer, IntScale):
-                    apply("Clip", np.float32(0), np.float32(LEVELS))
-                    apply("QuantizeLinear", *_WHOLE)
-                else:
-                    activate("unit")
+                    apply("QuantizeLinear", *_UNIT_SCALE)
             case IntDense(activation="relu"):
-                apply("DequantizeLinear", *_WHOLE)
-                operands = (
-                    dequantised(array, layer.step) for array in (layer.weight.T, layer.bias)
-                )
-                apply("Gemm", *operands)
-                apply("QuantizeLinear", *_WHOLE)
+                apply("DequantizeLinear", *_UNIT_SCALE)
+                weight = graph.dequantised(layer.weight.T, layer.step)
+                apply("Gemm", weight, graph.dequantised(layer.bias, layer.step))
+                apply("QuantizeLinear", *_UNIT_SCALE)
                 apply("Clip", np.uint8(0), np.uint8(LEVELS))
             case Dense():
                 if isinstance(layer, IntDense):
-                    apply("DequantizeLinear", *_WHOLE)
+                    apply("DequantizeLinear", *_UNIT_SCALE)
                     layer = layer.as_real()
                 apply("Gemm", layer.weight, layer.bias, transB=1)
-                activate(layer.activation)
+                graph.activate(layer)
             case _:
                 assert_never(layer)
         before = layer

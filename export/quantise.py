@@ -1,4 +1,4 @@
-"""float32 Network to int8 Network: one pass, for every format."""
+"""Post-training quantisation turns a float32 Network into an int8 one, once for every format."""
 
 from dataclasses import replace
 
@@ -8,7 +8,7 @@ from ..edge import Dense, Floats, InputError, Network
 from ..edge.backends import TOLERANCE
 from ..edge.network import LEVELS, Conv, IntDense, IntScale, Layer, Pixels, Scale
 
-# Just short of LEVELS, so that common values such as 1/2 don't fall where runtimes round apart.
+# This is just short of LEVELS, so common values such as 1/2 don't fall where runtimes round apart.
 _INPUT_LEVELS = LEVELS - 0.11
 _BYTE_WEIGHTS = LEVELS // 2  # pixels use eight bits, so two products fit in int16 only with these
 _HEADROOM = 1.1  # other players will drive a neuron a little harder than the calibration did
@@ -16,7 +16,7 @@ _STEPS = (1e-6, 16.0)  # within these, runtimes accept the step and the bias fit
 
 
 def quantise(network: Network, windows: Floats) -> Network:
-    """Calibrated on `windows`, which must come from training players."""
+    """Return the network in int8, calibrated on `windows`, which must be training players'."""
     *before, scale = network.front.layers
     *hidden, last = network.dense
     if not isinstance(scale, Scale | Pixels) or any(layer.activation != "relu" for layer in hidden):
@@ -26,51 +26,51 @@ def quantise(network: Network, windows: Floats) -> Network:
     if isinstance(scale, Pixels):
         layers, level = [replace(scale, gain=1.0)], scale.gain
     else:
-        layers, level = (
-            [*before, IntScale(scale.low, scale.gain * _INPUT_LEVELS)],
-            1 / _INPUT_LEVELS,
-        )
+        layers = [*before, IntScale(scale.low, scale.gain * _INPUT_LEVELS)]
+        level = 1 / _INPUT_LEVELS
     x = replace(network, layers=tuple(layers))(windows, np.float32)
     worth: Floats = np.array([level])  # of one level of each neuron, filter or input
 
     for index, layer in enumerate(hidden):
-        units, rows, wanted = len(layer.bias), _rows(layer, x), _wanted(layer, values[index])
+        units, rows = len(layer.bias), _input_rows(layer, x)
+        wanted = _real_sums(layer, values[index])
         outputs = values[index + 1].reshape(-1, units)
         importance = np.square(network.dense[index + 1].weight).reshape(-1, units).sum(axis=0)
         weight = layer.weight * np.resize(worth, layer.weight.shape[1])
         most = _BYTE_WEIGHTS if network.pixels and not index else LEVELS
-        tries = []
+        by_weight, trials = np.abs(weight).max(axis=1) / most, []
         for share in (0.25, 0.5, 0.75, 0.9, 1.0):
-            step, new_worth = _steps(np.abs(weight).max(axis=1) / most, outputs.max(axis=0), share)
-            made = _rounded(layer, weight / new_worth[:, None], step, rows, wanted / new_worth)
+            step, new_worth = _equalise(by_weight, outputs.max(axis=0), share)
+            made = _to_int8(layer, weight / new_worth[:, None], step, rows, wanted / new_worth)
             found = made(x).reshape(-1, units) * new_worth
-            tries.append((np.square(found - outputs).mean(axis=0) @ importance, made, new_worth))
-        _, made, worth = min(tries, key=lambda found: found[0])
+            trials.append((np.square(found - outputs).mean(axis=0) @ importance, made, new_worth))
+        _, made, worth = min(trials, key=lambda found: found[0])
         layers.append(made)
         x = made(x)
 
-    weight, wanted = last.weight * np.resize(worth, x.shape[1]), _wanted(last, values[-2])
+    weight, wanted = last.weight * np.resize(worth, x.shape[1]), _real_sums(last, values[-2])
     step = max(np.abs(weight).max() / LEVELS, np.abs(wanted).max() / 2**29, 1e-30)
-    return replace(network, layers=(*layers, _rounded(last, weight, step, x, wanted)))
+    return replace(network, layers=(*layers, _to_int8(last, weight, step, x, wanted)))
 
 
-def _rows(layer: Dense, x: Floats) -> Floats:
-    """What the weights multiply. For a convolution, just the mean patch: only means are needed."""
+def _input_rows(layer: Dense, x: Floats) -> Floats:
+    """Return what the weights multiply. Only means are needed, so a Conv gets its mean patch."""
     if isinstance(layer, Conv):
         patch: Floats = layer.patches(x.mean(axis=0, dtype=np.float64)[None]).mean(axis=(1, 2))
         return patch.reshape(1, -1)
     return x
 
 
-def _wanted(layer: Dense, x: Floats) -> Floats:
-    return Dense(layer.weight, layer.bias)(_rows(layer, x))
+def _real_sums(layer: Dense, x: Floats) -> Floats:
+    return Dense(layer.weight, layer.bias)(_input_rows(layer, x))
 
 
-def _steps(by_weight: Floats, peaks: Floats, share: float) -> tuple[float, Floats]:
-    """One step for all of a layer's weights, and what a level of each neuron is worth.
+def _equalise(by_weight: Floats, peaks: Floats, share: float) -> tuple[float, Floats]:
+    """Return one step for all of a layer's weights, and what a level of each neuron is worth.
 
-    A ReLU neuron can be rescaled freely, which gives it most of the benefit of a step of its own.
-    This `share` of neurons use their whole output range, and the rest their whole weight range.
+    This is cross-layer equalisation: a ReLU neuron can be rescaled freely, which gives it most of
+    the benefit of a step of its own. This `share` of neurons use their whole output range, and the
+    rest their whole weight range.
     """
     by_output = peaks * _HEADROOM / LEVELS
     alive = by_output > 0
@@ -81,8 +81,8 @@ def _steps(by_weight: Floats, peaks: Floats, share: float) -> tuple[float, Float
     return step, worth
 
 
-def _rounded(layer: Dense, weight: Floats, step: float, x: Floats, wanted: Floats) -> Dense:
-    """The bias takes up the mean error of all the rounding so far."""
+def _to_int8(layer: Dense, weight: Floats, step: float, x: Floats, wanted: Floats) -> Dense:
+    """Round a layer to int8, with bias correction for the mean error of all rounding so far."""
     whole = np.clip(np.rint(weight / step), -LEVELS, LEVELS)
     bias = wanted.mean(axis=0, dtype=np.float64) / step - whole @ x.mean(axis=0, dtype=np.float64)
     made = IntDense(whole, np.clip(np.rint(bias), -(2**30), 2**30), layer.activation, step)
@@ -90,7 +90,7 @@ def _rounded(layer: Dense, weight: Floats, step: float, x: Floats, wanted: Float
 
 
 def tolerance(network: Network, windows: Floats) -> float:
-    """How far a correct runtime may be from this int8 network's reference.
+    """Return how far a correct runtime may be from this int8 network's reference.
 
     Runtimes round a value that is all but halfway in different directions. So this is twice the
     largest effect of moving every such threshold by a twentieth of a level, and at least the

@@ -1,4 +1,4 @@
-"""Fills in the templates. A name from a log reaches them only as an identifier or a literal."""
+"""Templates are filled in here. A name from a log enters only as an identifier or a literal."""
 
 import functools
 import json
@@ -14,13 +14,13 @@ import jinja2
 from ..edge.bundle import NAME
 
 _TEMPLATES = {path.name: path for path in Path(__file__).parent.glob("*/templates/*")}
-_LONGEST = 48  # C99 compilers need only tell identifiers apart by their first 63 characters
+_MAX_LENGTH = 48  # C99 compilers need only tell identifiers apart by their first 63 characters
 
 
 def _words(name: str) -> list[str]:
     plain = unicodedata.normalize("NFKD", name)
     plain = "".join(letter for letter in plain if not unicodedata.combining(letter))
-    return re.findall(r"[A-Z]?[a-z]+\d*|[A-Z]+(?![a-z])\d*|\d+", plain[:_LONGEST], re.ASCII)
+    return re.findall(r"[A-Z]?[a-z]+\d*|[A-Z]+(?![a-z])\d*|\d+", plain[:_MAX_LENGTH], re.ASCII)
 
 
 def _pascal(name: str) -> str:
@@ -28,8 +28,8 @@ def _pascal(name: str) -> str:
     return f"_{joined}" if joined[:1].isdigit() else joined
 
 
-def _distinct(names: Sequence[str], spell: Callable[[str], str]) -> list[str]:
-    """Names that are spelled alike are numbered. No number takes another name's own spelling."""
+def _identifiers(names: Sequence[str], spell: Callable[[str], str]) -> list[str]:
+    """Spell each name, and number any that clash. No number takes another name's own spelling."""
     wanted = [spell(name) or spell(f"unnamed {index}") for index, name in enumerate(names)]
     found: dict[str, None] = {}
     for own in wanted:
@@ -39,17 +39,17 @@ def _distinct(names: Sequence[str], spell: Callable[[str], str]) -> list[str]:
 
 
 def _c_string(text: str) -> str:
-    """Safe in a comment too: nothing in it can end one, or form a trigraph."""
+    """Quote text as a C string. It can't end a comment or form a trigraph, so is safe in one."""
     escaped = re.sub(rb'[^ -~]|["\\?*]', lambda byte: b"\\%03o" % byte[0][0], text.encode())
     return f'"{escaped.decode()}"'
 
 
 _FILTERS: dict[str, Callable[..., Any]] = {
-    "macros": lambda names: _distinct(names, lambda name: "_".join(_words(name)).upper()),
-    "members": lambda names: _distinct(names, _pascal),
+    "macros": lambda names: _identifiers(names, lambda name: "_".join(_words(name)).upper()),
+    "members": lambda names: _identifiers(names, _pascal),
     "c_string": _c_string,
     "c_float": lambda value: f"{value:.8e}f",  # nine digits name a float32 exactly
-    # ASCII JSON, which C# and JavaScript both read. Escaped, "</script>" can't end a page's script.
+    # C# and JavaScript both read ASCII JSON. Escaped, "</script>" can't end a page's script.
     "literal": lambda value: json.dumps(value).replace("<", "\\u003c"),
 }
 
@@ -79,5 +79,5 @@ def _environment(name: str) -> jinja2.Environment:
 
 
 def render(template: str, name: str = NAME, /, **values: Any) -> bytes:
-    """Templates are written with the prefix `affect_` or `AFFECT_`, and `name` takes its place."""
+    """Fill in a template, with `name` in place of its prefix `affect_` or `AFFECT_`."""
     return _environment(name).get_template(template).render(**values).encode()

@@ -1,4 +1,4 @@
-"""Network to TFLite, written straight into the flatbuffer schema. The batch is one window."""
+"""This module writes a Network straight into TFLite's flatbuffer schema, for a batch of one."""
 
 from itertools import pairwise
 from typing import Any, assert_never
@@ -24,24 +24,24 @@ from ..edge.summary import Squash, Summarise
 _FUSED = schema.ActivationFunctionType
 _SPARSE_OVERHEAD = 512  # bytes: a DENSIFY operator, its tensor, and the description of the layout
 _NAMES = {"min": "MINIMUM", "max": "MAXIMUM"}
-_TOTALS = {"sum": "SUM", "min": "REDUCE_MIN", "max": "REDUCE_MAX"}
-_OPTIONS = {"MAX_POOL_2D": "Pool2D", **dict.fromkeys(_TOTALS.values(), "Reducer")}
+_REDUCERS = {"sum": "SUM", "min": "REDUCE_MIN", "max": "REDUCE_MAX"}
+_OPTIONS = {"MAX_POOL_2D": "Pool2D", **dict.fromkeys(_REDUCERS.values(), "Reducer")}
 
 
-def _make(kind: Any, **fields: Any) -> Any:
+def _table(kind: Any, **fields: Any) -> Any:
     made = kind()
     vars(made).update(fields)
     return made
 
 
-def _integers(kind: str, step: float, zero: int = 0) -> dict[str, Any]:
-    """One scale for the whole tensor. tflite-runtime misreads some per-channel ones, silently."""
-    steps = _make(schema.QuantizationParametersT, scale=[step], zeroPoint=[zero])
+def _quantised(kind: str, step: float, zero: int = 0) -> dict[str, Any]:
+    """Describe a tensor with one scale. tflite-runtime silently misreads some per-channel ones."""
+    steps = _table(schema.QuantizationParametersT, scale=[step], zeroPoint=[zero])
     return {"type": getattr(schema.TensorType, kind), "quantization": steps}
 
 
 class _AlignedBuffer(schema.BufferT):  # type: ignore[misc]
-    """The schema asks for 16-byte alignment, and its generated Python gives 4."""
+    """This buffer is 16-byte aligned, as the schema asks. Its generated Python aligns to 4."""
 
     def Pack(self, builder: Any) -> Any:
         if self.data is not None:
@@ -50,7 +50,7 @@ class _AlignedBuffer(schema.BufferT):  # type: ignore[misc]
 
 
 class _Graph:
-    """Operators in order. A value is a tensor's number, and `last` is what the next layer reads."""
+    """A graph lists operators in order. A value is a tensor index; the next layer reads `last`."""
 
     def __init__(self, shape: list[int], **kind: Any) -> None:
         self.buffers = [_AlignedBuffer()]  # by convention, 0 is the empty buffer
@@ -60,11 +60,11 @@ class _Graph:
         self.last = self.tensor(shape, name="windows", **kind)
 
     def tensor(self, shape: Any, **fields: Any) -> int:
-        self.tensors.append(_make(schema.TensorT, shape=list(shape), **fields))
+        self.tensors.append(_table(schema.TensorT, shape=list(shape), **fields))
         return len(self.tensors) - 1
 
     def constant(self, array: Any, shape: Any = None, **fields: Any) -> int:
-        self.buffers.append(_make(_AlignedBuffer, data=np.frombuffer(array.tobytes(), np.uint8)))
+        self.buffers.append(_table(_AlignedBuffer, data=np.frombuffer(array.tobytes(), np.uint8)))
         fields = {"type": getattr(schema.TensorType, array.dtype.name.upper()), **fields}
         return self.tensor(shape or array.shape, buffer=len(self.buffers) - 1, **fields)
 
@@ -72,20 +72,19 @@ class _Graph:
         code = getattr(schema.BuiltinOperator, name)
         if code not in self.codes:
             self.codes.append(code)
-        made = _make(
-            schema.OperatorT, opcodeIndex=self.codes.index(code), inputs=inputs, outputs=[output]
-        )
+        index = self.codes.index(code)
+        made = _table(schema.OperatorT, opcodeIndex=index, inputs=inputs, outputs=[output])
         if options:
             kind = _OPTIONS.get(name, name.title().replace("_", "")) + "Options"
             made.builtinOptionsType = getattr(schema.BuiltinOptions, kind)
-            made.builtinOptions = _make(getattr(schema, f"{kind}T"), **options)
+            made.builtinOptions = _table(getattr(schema, f"{kind}T"), **options)
         self.operators.append(made)
         return output
 
     def apply(
         self, name: str, width: int, *operands: int, int8: bool = False, **options: Any
     ) -> None:
-        output = self.tensor([1, width], **(_integers("INT8", 1.0) if int8 else {}))
+        output = self.tensor([1, width], **(_quantised("INT8", 1.0) if int8 else {}))
         self.last = self.operator(name, [self.last, *operands], output, **options)
 
     def apply_activated(
@@ -98,7 +97,7 @@ class _Graph:
         if activation in ("unit", "sigmoid"):
             self.apply("RELU" if activation == "unit" else "LOGISTIC", width)
 
-    # What edge.summary.Operations asks for.
+    # The methods below implement edge.summary.Operations.
 
     def take(self, x: int, indices: Ints) -> int:
         places = self.constant((indices % self.tensors[x].shape[1]).astype(np.int32))
@@ -112,26 +111,25 @@ class _Graph:
         shape = self.tensors[inputs[0]].shape
         if name == "greater":
             truths = self.tensor(shape, type=schema.TensorType.BOOL)
-            return self.operator(
-                "CAST", [self.operator("GREATER", inputs, truths)], self.tensor(shape)
-            )
+            self.operator("GREATER", inputs, truths)
+            return self.operator("CAST", [truths], self.tensor(shape))
         fuses = name in ("add", "sub", "mul", "div")
         options = {"fusedActivationFunction": _FUSED.NONE} if fuses else {}
         return self.operator(_NAMES.get(name, name.upper()), inputs, self.tensor(shape), **options)
 
-    def total(self, name: str, x: int) -> int:
+    def reduce(self, name: str, x: int) -> int:
         inputs = [x, self.constant(np.array([2], np.int32))]
         output = self.tensor(self.tensors[x].shape[:2])
-        return self.operator(_TOTALS[name], inputs, output, keepDims=False)
+        return self.operator(_REDUCERS[name], inputs, output, keepDims=False)
 
-    def largest(self, x: int, count: int) -> int:
+    def top_k(self, x: int, count: int) -> int:
         shape = [*self.tensors[x].shape[:2], count]
         inputs = [x, self.constant(np.array(count, np.int32))]
         values = self.operator("TOPK_V2", inputs, self.tensor(shape))
         self.operators[-1].outputs.append(self.tensor(shape, type=schema.TensorType.INT32))
         return values
 
-    def join(self, parts: list[int]) -> int:
+    def concat(self, parts: list[int]) -> int:
         if len(parts) == 1:
             return parts[0]
         output = self.tensor([1, sum(self.tensors[part].shape[1] for part in parts)])
@@ -139,18 +137,13 @@ class _Graph:
 
     def to_bytes(self) -> bytes:
         self.tensors[self.last].name = "scores"
-        graph = _make(
-            schema.SubGraphT,
-            tensors=self.tensors,
-            inputs=[0],
-            outputs=[self.last],
-            operators=self.operators,
-        )
+        graph = _table(schema.SubGraphT, tensors=self.tensors, operators=self.operators)
+        graph.inputs, graph.outputs = [0], [self.last]
         codes = [
-            _make(schema.OperatorCodeT, builtinCode=code, deprecatedBuiltinCode=min(code, 127))
+            _table(schema.OperatorCodeT, builtinCode=code, deprecatedBuiltinCode=min(code, 127))
             for code in self.codes
         ]
-        model = _make(
+        model = _table(
             schema.ModelT, version=3, operatorCodes=codes, subgraphs=[graph], buffers=self.buffers
         )
         builder = flatbuffers.Builder()
@@ -158,24 +151,23 @@ class _Graph:
         return bytes(builder.Output())
 
 
-def _sparse(weight: Floats, run: int) -> tuple[int, Floats, Any]:
-    """Compressed rows of 1 x `run` blocks: their bytes, their values, and their description."""
+def _compress_rows(weight: Floats, run: int) -> tuple[int, Floats, Any]:
+    """Compress rows of 1 x `run` blocks (CSR), and return the byte count, values and layout."""
     blocks = in_blocks(weight, (1, run))[:, :, 0]
     used = blocks.any(axis=2)
     kind, size = ("Uint8Vector", 1) if used.shape[1] <= 256 else ("Uint16Vector", 2)
-    compressed = _make(
+    indices = _table(getattr(schema, f"{kind}T"), values=used.nonzero()[1].astype(f"u{size}"))
+    compressed = _table(
         schema.DimensionMetadataT,
         format=schema.DimensionType.SPARSE_CSR,
         arraySegmentsType=schema.SparseIndexVector.Int32Vector,
-        arraySegments=_make(schema.Int32VectorT, values=[0, *used.sum(axis=1).cumsum().tolist()]),
+        arraySegments=_table(schema.Int32VectorT, values=[0, *used.sum(axis=1).cumsum().tolist()]),
         arrayIndicesType=getattr(schema.SparseIndexVector, kind),
-        arrayIndices=_make(
-            getattr(schema, f"{kind}T"), values=used.nonzero()[1].astype(f"u{size}")
-        ),
+        arrayIndices=indices,
     )
-    rows, within = (_make(schema.DimensionMetadataT, denseSize=n) for n in (len(weight), run))
+    rows, within = (_table(schema.DimensionMetadataT, denseSize=n) for n in (len(weight), run))
     dimensions = [rows, compressed, within] if run > 1 else [rows, compressed]
-    layout = _make(
+    layout = _table(
         schema.SparsityParametersT,
         traversalOrder=list(range(len(dimensions))),
         blockMap=[1] if run > 1 else None,
@@ -186,11 +178,11 @@ def _sparse(weight: Floats, run: int) -> tuple[int, Floats, Any]:
 
 
 def _float_weights(graph: _Graph, weight: Floats) -> int:
-    """Sparse in the file where that is smaller. It is expanded at load, and so runs as fast.
+    """Add weights, sparse if that is smaller. They are expanded at load, and so run as fast.
 
     int8 weights stay dense: XNNPACK can't expand them, and the sparse kernel is the slower one.
     """
-    layouts = (_sparse(weight, run) for run in (1, 4) if weight.shape[1] % run == 0)
+    layouts = (_compress_rows(weight, run) for run in (1, 4) if weight.shape[1] % run == 0)
     size, values, layout = min(layouts, key=lambda found: found[0])
     if not len(values) or size + _SPARSE_OVERHEAD >= weight.nbytes:
         return graph.constant(weight)
@@ -199,28 +191,26 @@ def _float_weights(graph: _Graph, weight: Floats) -> int:
 
 
 def _read_pixels(graph: _Graph, layer: Pixels, int8: bool) -> None:
-    """Planes of uint8 -> [1, rows, columns, planes]."""
+    """Add the operators that turn planes of uint8 into [1, rows, columns, planes]."""
     size, count = [layer.rows, layer.columns], len(layer.planes)
     if layer.planes.tolist() != list(range(graph.tensors[graph.last].shape[1])):
-        kept = graph.tensor([1, count, *size], **_integers("UINT8", layer.gain))
-        graph.last = graph.operator(
-            "GATHER", [graph.last, graph.constant(layer.planes)], kept, axis=1
-        )
-    kind = _integers("INT8", layer.gain, -128) if int8 else {}
+        kept = graph.tensor([1, count, *size], **_quantised("UINT8", layer.gain))
+        indices = graph.constant(layer.planes)
+        graph.last = graph.operator("GATHER", [graph.last, indices], kept, axis=1)
+    kind = _quantised("INT8", layer.gain, -128) if int8 else {}
     planes = graph.tensor([1, count, *size], **kind)
     graph.operator("QUANTIZE" if int8 else "DEQUANTIZE", [graph.last], planes)
     order = graph.constant(np.array([0, 2, 3, 1], np.int32))
-    graph.last = graph.operator(
-        "TRANSPOSE", [planes, order], graph.tensor([1, *size, count], **kind)
-    )
+    image = graph.tensor([1, *size, count], **kind)
+    graph.last = graph.operator("TRANSPOSE", [planes, order], image)
 
 
 def _convolve(graph: _Graph, layer: Conv) -> None:
     filters = layer.weight.reshape(-1, layer.kernel, layer.kernel, layer.channels)
     of_weight, of_bias, kind = dict[str, Any](), dict[str, Any](), dict[str, Any]()
     if isinstance(layer, IntConv):
-        of_weight, of_bias = (_integers(name, layer.step) for name in ("INT8", "INT32"))
-        kind = _integers("INT8", 1.0)
+        of_weight, of_bias = (_quantised(name, layer.step) for name in ("INT8", "INT32"))
+        kind = _quantised("INT8", 1.0)
 
     def slide(name: str, size: tuple[int, int], step: int, *operands: int, **options: Any) -> None:
         output = graph.tensor([1, *size, len(filters)], **kind)
@@ -236,9 +226,8 @@ def _convolve(graph: _Graph, layer: Conv) -> None:
 
 def to_tflite(network: Network) -> bytes:
     pixels, int8 = network.pixels, network.precision == "int8"
-    graph = _Graph(
-        [1, *network.window_shape], **(_integers("UINT8", pixels.gain) if pixels else {})
-    )
+    kind = _quantised("UINT8", pixels.gain) if pixels else {}
+    graph = _Graph([1, *network.window_shape], **kind)
     constant = graph.constant
     for layer, (inputs, width) in zip(network.layers, pairwise(network.widths()), strict=True):
         if len(graph.tensors[graph.last].shape) > 2 and not isinstance(layer, Conv | Pixels):
@@ -261,8 +250,8 @@ def to_tflite(network: Network) -> bytes:
                 else:
                     graph.apply_activated("MUL", width, "unit", constant(layer.gain))
             case IntDense(activation="relu"):
-                weight = constant(layer.weight, **_integers("INT8", layer.step))
-                bias = constant(layer.bias, **_integers("INT32", layer.step))
+                weight = constant(layer.weight, **_quantised("INT8", layer.step))
+                bias = constant(layer.bias, **_quantised("INT32", layer.step))
                 graph.apply_activated("FULLY_CONNECTED", width, "relu", weight, bias, int8=True)
             case Dense():
                 if isinstance(layer, IntDense):  # the output layer: int8 would round the scores

@@ -1,4 +1,4 @@
-"""Runs each artifact of a bundle in its real runtime, against the reference."""
+"""Verification runs each artifact of a bundle in its real runtime, against the reference."""
 
 from dataclasses import replace
 from functools import partial
@@ -16,14 +16,14 @@ _EMULATED_MULTIPLIES = 1e7  # under a second for each library
 
 
 def verify(bundle: Bundle, reference: Network, windows: Floats | None = None) -> dict[str, float]:
-    """Each artifact's largest error on the check windows and `windows`. Raises CheckFailed.
+    """Return each artifact's largest error on check windows and `windows`, or raise CheckFailed.
 
     `reference` is the network before any pass. int8's reference is the bundle's int8 network.
     """
-    made_up = Answers.of(bundle).windows
-    windows = made_up if windows is None else np.concatenate([made_up, windows])
+    synthetic = Answers.of(bundle).windows
+    windows = synthetic if windows is None else np.concatenate([synthetic, windows])
     multiplies = sum(layer.weight.size for layer in reference.dense) + windows[0].size
-    count = max(len(made_up), int(_EMULATED_MULTIPLIES / multiplies))
+    count = max(len(synthetic), int(_EMULATED_MULTIPLIES / multiplies))
     errors, prefix = {}, bundle.manifest.name
     for precision in bundle.precisions:
         model = reference

@@ -1,11 +1,9 @@
-"""One small module for each runtime. A runtime is imported only when it is asked for."""
-
-from __future__ import annotations
+"""Each runtime has one small module here, and is imported only when it is asked for."""
 
 from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -39,7 +37,7 @@ def installed(name: str) -> bool:
 
 
 def artifact(name: str, precision: str = "float32", model: str = NAME) -> str:
-    """The file that a backend runs. A library is called after its model, `Manifest.name`."""
+    """Return the file that a backend runs. A library is named after `model`, `Manifest.name`."""
     folder, slash, file = get(name).FILE.rpartition("/")
     return at_precision(folder + slash + file.replace(NAME, model), precision)
 
@@ -52,27 +50,26 @@ def load(bundle: Bundle, name: str, precision: str = "float32") -> Inference:
     return backend.load(model, bundle.manifest)
 
 
-def stream(bundle: Bundle, name: str, precision: str, run: Inference) -> Stream:
-    """Start a new session on the backend that `run` came from."""
+def stream(name: str, model: bytes, manifest: Manifest, run: Inference) -> Stream:
+    """Start a new session on the backend `name`, which loaded `model` as `run`."""
     if name != "native":
-        return bundle.manifest.input.stream(run)
+        return manifest.input.stream(run)
     from .native import NativeStream
 
-    library = bundle.read(artifact(name, precision, bundle.manifest.name))
-    return NativeStream(library, bundle.manifest)
+    return NativeStream(model, manifest)
 
 
 @dataclass(frozen=True, eq=False)
 class Answers:
-    """Windows, the reference's outputs for them, and how far an artifact may be from those."""
+    """Answers hold windows, the reference's outputs for them, and the error that is allowed."""
 
     windows: Floats
     outputs: Floats
     tolerance: float = TOLERANCE
 
     @classmethod
-    def of(cls, bundle: Bundle, backend: str = "native", precision: str = "float32") -> Answers:
-        """The bundle's own, for made-up windows."""
+    def of(cls, bundle: Bundle, backend: str = "native", precision: str = "float32") -> Self:
+        """Read the known answers that the bundle stores for its synthetic windows."""
         arrays = unpack(bundle.read(CHECK), CHECK)
         if precision == "float32":
             return cls(arrays["windows"], arrays["outputs"])
@@ -80,7 +77,7 @@ class Answers:
         return cls(arrays["windows"], arrays["int8_outputs"], tolerance)
 
     def check(self, artifact: str, run: Inference) -> float:
-        """The largest difference, for one window at a time, as a game calls it, and for many."""
+        """Return the largest error, on one window as in a game and on a batch, or fail on it."""
         found = np.concatenate([run(self.windows[:1]), run(self.windows[1:])])
         fits = found.shape == self.outputs.shape
         error = float(np.abs(found - self.outputs).max()) if fits else np.inf

@@ -1,4 +1,4 @@
-"""The bundle's compiled library."""
+"""This backend calls the bundle's compiled library through ctypes."""
 
 import ctypes
 import functools
@@ -19,7 +19,7 @@ from ..stream import Frame, as_numbers, as_time
 
 
 def host() -> str:
-    """This process's platform, as the bundle's lib folder names it."""
+    """Return this process's platform, as the bundle's lib folder names it."""
     system = {"darwin": "macos", "win32": "windows"}.get(sys.platform, sys.platform)
     machine = platform.machine().lower()
     machine = {"amd64": "x86_64", "arm64": "aarch64"}.get(machine, machine)
@@ -37,7 +37,7 @@ def library_file(target: str, name: str = NAME) -> str:
 FILE = library_file(host())
 
 
-# In the order of affect_python_api, in export/templates/python.c.
+# These are in the order of affect_python_api, in export/c/templates/python.c.
 _PYTHON_API = (
     "PyObject_GetBuffer",
     "PyBuffer_Release",
@@ -56,7 +56,7 @@ _POINTER = ctypes.c_void_p
 
 
 class _MethodDefinition(ctypes.Structure):
-    """CPython's PyMethodDef."""
+    """This structure mirrors CPython's PyMethodDef."""
 
     _fields_ = (
         ("name", ctypes.c_char_p),
@@ -90,16 +90,16 @@ class _Library:
         found.restype, found.argtypes = result, arguments
         return found
 
-    def builtin(self, name: str, context: object, keeping: object = None) -> Any:
-        """A Python function that calls straight into C. `keeping` lives as long as it does."""
+    def builtin(self, name: str, context: object, keep_alive: object = None) -> Any:
+        """Make a Python function that calls straight into C and holds on to `keep_alive`."""
         anything = ctypes.py_object
         signature = ctypes.PYFUNCTYPE(anything, _POINTER, anything, anything)
         make = signature(("PyCFunction_NewEx", ctypes.pythonapi))
-        return make(ctypes.byref(self._definitions[name]), context, keeping)
+        return make(ctypes.byref(self._definitions[name]), context, keep_alive)
 
 
 @functools.cache  # a definition must outlive every function that is made from it
-def _open(content: bytes, prefix: str) -> _Library:
+def _open_library(content: bytes, prefix: str) -> _Library:
     try:
         return _Library(content, prefix)
     except (AttributeError, OSError, ValueError) as error:
@@ -107,7 +107,7 @@ def _open(content: bytes, prefix: str) -> _Library:
 
 
 def load(model: bytes, manifest: Manifest) -> Inference:
-    library, outputs = _open(model, manifest.name), len(manifest.outputs)
+    library, outputs = _open_library(model, manifest.name), len(manifest.outputs)
     many = library.function("predict_many", None, _POINTER, ctypes.c_size_t, _POINTER)
 
     def run(windows: Floats) -> Floats:
@@ -122,10 +122,10 @@ def load(model: bytes, manifest: Manifest) -> Inference:
 
 
 class NativeStream:
-    """The library's own stream: the code that a game in C, C# or JavaScript runs."""
+    """This stream runs in the library, so it is the code that C, C# and JavaScript games run."""
 
     def __init__(self, model: bytes, manifest: Manifest) -> None:
-        library, outputs = _open(model, manifest.name), len(manifest.outputs)
+        library, outputs = _open_library(model, manifest.name), len(manifest.outputs)
         # Interned, they are the same objects as a game's literals, which a dict finds fastest.
         names = tuple(map(sys.intern, manifest.framing.features))
         size = library.function("state_size", ctypes.c_size_t, ctypes.c_uint32)(manifest.signature)
@@ -149,8 +149,9 @@ class NativeStream:
                 keys[:] = values
             return push(state, numbers, as_time(time))
 
-        # python.c's python_stream
+        # This array has the layout of python_stream, in python.c.
         fields = (ctypes.addressof(state), id(otherwise), id(None), 0, *map(id, names))
         usual = len(fields)
         stream = (ctypes.c_size_t * (usual + 4 * len(names) + 2))(*fields)
-        self.push = library.builtin("push", ctypes.addressof(stream), keeping=(stream, otherwise))
+        keep_alive = (stream, otherwise)
+        self.push = library.builtin("push", ctypes.addressof(stream), keep_alive)

@@ -1,4 +1,4 @@
-"""The Network itself, evaluated by NumPy. It runs anywhere, and runs no code from the bundle."""
+"""This backend evaluates the Network in NumPy. It works anywhere, and runs no bundled code."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""ONNX Runtime."""
+"""This backend runs the bundle's ONNX file in ONNX Runtime."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ FILE = "model.onnx"
 
 
 def session(model: bytes) -> Any:
-    """A session that works on the calling thread. By default its workers spin while idle."""
+    """Open a session that works on the calling thread. By default, workers spin while idle."""
     require("onnx")
     import onnxruntime
 

@@ -1,4 +1,4 @@
-"""LiteRT, or tflite-runtime, which is the only one built for 32-bit ARM."""
+"""This backend uses LiteRT, or else tflite-runtime, which alone is built for 32-bit ARM."""
 
 import threading
 from importlib import import_module

@@ -1,4 +1,4 @@
-"""What a game calls: the C header, the stream behind it, and the bindings over both."""
+"""This module renders what a game calls: the C header, its stream, and the bindings over both."""
 
 from ...edge import Manifest
 from ...edge.bundle import at_precision
@@ -31,5 +31,5 @@ def render_interface(template: str, manifest: Manifest) -> bytes:
 
 
 def c_parts(manifest: Manifest) -> dict[str, bytes]:
-    """The header, and the stream functions, which call the model's `predict`."""
+    """Render the header, and the stream functions that call the model's `predict`."""
     return {name: render_interface(name, manifest) for name in ("affect.h", "stream.c")}

@@ -1,4 +1,4 @@
-"""Runs an ARM library's own machine code on an emulated CPU, so that any host can verify it."""
+"""An ARM library's own machine code runs here on an emulated CPU, so any host can verify it."""
 
 import io
 from collections.abc import Callable
@@ -32,9 +32,9 @@ def _cortex_a7() -> tuple[Any, list[int]]:
     return cpu, [getattr(arm_const, f"UC_ARM_REG_{name}") for name in names]
 
 
-Cpu = Callable[[], tuple[Any, list[int]]]  # and its registers: three arguments, stack, return
+Cpu = Callable[[], tuple[Any, list[int]]]  # a CPU; its 3 argument, stack and return registers
 
-# A CPU for each variant in each library, starting with the oldest that it is meant for.
+# Each variant in each library gets a CPU, starting with the oldest that the library is meant for.
 CPUS: dict[str, list[Cpu]] = {
     "linux-aarch64": [
         partial(_arm64, arm64_const.UC_CPU_ARM64_A53),
@@ -52,18 +52,18 @@ class Cost:
 
 
 def profile(library: bytes, outputs: int, make_cpu: Cpu, windows: Floats) -> Cost:
-    """Exact, since every block of instructions is seen as it runs."""
+    """Measure a library's instructions and memory exactly, by watching every block that runs."""
     counts: list[int] = []
     pointers: set[int] = set()
 
     def watch(cpu: Any, stack: int) -> None:
-        def ran(cpu: Any, address: int, size: int, _: None) -> None:
+        def on_block(cpu: Any, address: int, size: int, _: None) -> None:
             counts[-1] += size // 4
             pointers.add(cpu.reg_read(stack))
 
         counts.append(0)
         pointers.clear()
-        cpu.hook_add(unicorn.UC_HOOK_BLOCK, ran)
+        cpu.hook_add(unicorn.UC_HOOK_BLOCK, on_block)
 
     for some in (windows[:0], windows):  # the first is what a call costs, whatever it is given
         run_library(library, outputs, make_cpu, some, watch)
@@ -88,15 +88,15 @@ def run_library(
     symbols = elf.get_section_by_name(".dynsym").iter_symbols()
     (symbol,) = (symbol for symbol in symbols if symbol.name.endswith("_predict_many"))
 
-    def after(address: int, size: int) -> int:
+    def next_page(address: int, size: int) -> int:
         return address + size + -size % _PAGE
 
     source = np.ascontiguousarray(windows, np.float32).tobytes()
     result_bytes = 4 * outputs * len(windows)
     base = _PAGE  # address 0 stays unmapped, so that a null pointer faults
-    source_at = after(base, max(part["p_vaddr"] + part["p_memsz"] for part in segments))
-    result_at = after(source_at, len(source))
-    top = after(result_at, result_bytes) + _STACK_BYTES
+    source_at = next_page(base, max(part["p_vaddr"] + part["p_memsz"] for part in segments))
+    result_at = next_page(source_at, len(source))
+    top = next_page(result_at, result_bytes) + _STACK_BYTES
 
     cpu, registers = make_cpu()
     cpu.mem_map(base, top - base + _PAGE)

@@ -1,4 +1,4 @@
-"""The layouts that the C kernels read, and the choice among them for each layer.
+"""This module lays out weights as the C kernels read them, and chooses a layout for each layer.
 
 Kernels work on 32-bit words: one float32, or four int8. A line is 16 words, a cache line. Costs
 are cycles with the weights in the L2 cache, which delivers a line in two. Only their ratios matter.
@@ -22,7 +22,7 @@ _Block = tuple[Any, ...]  # its first input, its weights, and for a lookup, its 
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
-    """Some consecutive neurons of a layer."""
+    """An Encoding holds some consecutive neurons of a layer, laid out for one kernel."""
 
     kernel: str
     neurons: int
@@ -35,31 +35,31 @@ class Encoding:
         return sum(array.nbytes for array in self.arrays.values())
 
 
-def _group(weight: Weights) -> int:
+def _per_word(weight: Weights) -> int:
     return int(4 // weight.itemsize)
 
 
-def _whole_lines(matrix: Weights) -> Weights:
-    return np.pad(matrix, [(0, 0), (0, -matrix.shape[1] % (LINE * _group(matrix)))])
+def _pad_to_lines(matrix: Weights) -> Weights:
+    return np.pad(matrix, [(0, 0), (0, -matrix.shape[1] % (LINE * _per_word(matrix)))])
 
 
 def rows(weight: Weights) -> Encoding:
-    """A dot product for each neuron. It wastes nothing on a narrow layer."""
-    padded = _whole_lines(weight)
+    """Encode a row for each neuron, for dot products. This wastes nothing on a narrow layer."""
+    padded = _pad_to_lines(weight)
     return Encoding("rows", len(weight), {"weight": padded}, padded.nbytes / 32 + 3 * len(weight))
 
 
 def columns(weight: Weights, busy: float) -> Encoding:
-    """A column for each input. Only the `busy` share, whose input is not zero, is read."""
-    padded = _whole_lines(weight.T)
-    latency = 4.5 * len(padded) / _group(weight)  # each word waits for the one before
+    """Encode a column for each input. Only the `busy` share, whose input is not zero, is read."""
+    padded = _pad_to_lines(weight.T)
+    latency = 4.5 * len(padded) / _per_word(weight)  # each word waits for the one before
     cycles = busy * max(padded.nbytes / 30, latency) + 0.5 * len(padded) + 40
     return Encoding("columns", len(weight), {"weight": padded}, cycles, busy)
 
 
 def blocks(weight: Weights) -> Encoding:
-    """The blocks of 16 neurons by one word that are not all zero."""
-    group = _group(weight)
+    """Encode as block-sparse: keep the blocks of 16 neurons by one word that are not all zero."""
+    group = _per_word(weight)
     grid = in_blocks(weight, (LINE, group))
     panels = [
         [(group * word, panel[word]) for word in np.flatnonzero(panel.any(axis=(1, 2)))]
@@ -69,16 +69,17 @@ def blocks(weight: Weights) -> Encoding:
 
 
 def lookup(weight: Weights) -> Encoding:
-    """For scattered weights: each has a byte that picks its input from a window of them."""
-    group, padded = _group(weight), _whole_lines(weight)
-    panels = [list(_pack(panel[0])) for panel in in_blocks(padded, (LINE, padded.shape[1]))]
+    """Encode scattered weights, each with a byte that picks its input from a window of inputs."""
+    group, padded = _per_word(weight), _pad_to_lines(weight)
+    grid = in_blocks(padded, (LINE, padded.shape[1]))
+    panels = [list(_lookup_blocks(panel[0])) for panel in grid]
     empty = (0, np.zeros((LINE, group), weight.dtype), np.zeros((LINE, group), np.uint8))
     return _panels("lookup", len(weight), panels, empty, _LOOKUP_CYCLES[group])
 
 
-def _pack(panel: Weights) -> Iterator[_Block]:
-    """Each window starts at the first weight not yet placed, and each neuron takes what it can."""
-    group, inputs = _group(panel), panel.shape[1]
+def _lookup_blocks(panel: Weights) -> Iterator[_Block]:
+    """Pack greedily: a window starts at the first unplaced weight, and neurons take what fits."""
+    group, inputs = _per_word(panel), panel.shape[1]
     window = _LOOKUP_WINDOW[group]
     waiting = np.sort(np.where(panel != 0, np.arange(inputs), inputs), axis=1)
     waiting = np.pad(waiting, [(0, 0), (0, group)], constant_values=inputs)
@@ -94,22 +95,19 @@ def _pack(panel: Weights) -> Iterator[_Block]:
 def _panels(
     kernel: str, neurons: int, panels: Sequence[list[_Block]], empty: _Block, cycles: float
 ) -> Encoding:
-    """Each panel of 16 neurons gets an even number of blocks, to feed two accumulators."""
-    panels = [panel + [empty] * (len(panel) % 2) for panel in panels]
+    """Join panels of 16 neurons, each padded to an even number of blocks for two accumulators."""
+    panels = [[*panel, empty] if len(panel) % 2 else panel for panel in panels]
     every = [block for panel in panels for block in panel] or [empty]  # C has no empty array
     starts, weights, *picks = map(np.array, zip(*every, strict=True))
-    arrays = {
-        "weight": weights,
-        **({"picks": picks[0]} if picks else {}),
-        "starts": starts.astype(np.uint16),
-        "counts": np.array(list(map(len, panels)), np.uint16),
-    }
+    arrays = {"weight": weights, "picks": picks[0]} if picks else {"weight": weights}
+    arrays["starts"] = starts.astype(np.uint16)
+    arrays["counts"] = np.array(list(map(len, panels)), np.uint16)
     return Encoding(kernel, neurons, arrays, cycles * len(every) + 6 * len(panels))
 
 
-def _reading_every_input(weight: Weights, to_beat: float = np.inf) -> Encoding:
+def _best_non_column(weight: Weights, to_beat: float = np.inf) -> Encoding:
     found = [rows(weight), blocks(weight)]
-    group = _group(weight)
+    group = _per_word(weight)
     at_best = np.count_nonzero(weight) / (LINE * group) * _LOOKUP_CYCLES[group]
     if at_best < min(to_beat, *(encoding.cycles for encoding in found)):  # packing is slow
         found.append(lookup(weight))
@@ -117,24 +115,24 @@ def _reading_every_input(weight: Weights, to_beat: float = np.inf) -> Encoding:
 
 
 def choose(weight: Weights, busy: float) -> list[Encoding]:
-    """The quickest way through a layer, when this share of its inputs is not zero.
+    """Choose the quickest encodings for a layer, when the share `busy` of its inputs is not zero.
 
     Compaction puts the fullest neurons first, so a layer may begin as columns and end otherwise.
     """
-    step = LINE * _group(weight)
+    step = LINE * _per_word(weight)
     slab_cycles = busy * weight.shape[1] * 64 / 30
     split = len(weight) + -len(weight) % step
     while split:
         slab = weight[split - step : split]
         mostly_padding = len(slab) < step / 2  # a small model should stay small
-        if not mostly_padding and _reading_every_input(slab, slab_cycles).cycles >= slab_cycles:
+        if not mostly_padding and _best_non_column(slab, slab_cycles).cycles >= slab_cycles:
             break
         split -= step
     if not split:
-        return [_reading_every_input(weight)]
+        return [_best_non_column(weight)]
     mixed = [columns(weight[:split], busy)]
     if split < len(weight):
-        mixed.append(_reading_every_input(weight[split:]))
+        mixed.append(_best_non_column(weight[split:]))
     cycles = sum(encoding.cycles for encoding in mixed)
-    plain = _reading_every_input(weight, cycles)
+    plain = _best_non_column(weight, cycles)
     return [plain] if plain.cycles <= cycles else mixed

@@ -1,4 +1,4 @@
-"""Compiles the emitted C to shared libraries, with the cross-compiler in the ziglang package."""
+"""The cross-compiler in the ziglang package turns the emitted C into shared libraries."""
 
 import re
 import subprocess
@@ -29,7 +29,7 @@ _X86 = {
     "avx2": "x86_64+avx2+fma+popcnt",
     "avx512": "x86_64+popcnt+avx512vl+avx512vnni+avx512vbmi+avx512vbmi2",
 }
-# The first core with dot products. Scheduled for it, the kernels keep their sums in registers.
+# This is the first core with dot products. Scheduled for it, kernels keep their sums in registers.
 _DOTPROD = "cortex_a55-fullfp16-rcpc-lse-aes-sha2"
 TARGETS = {
     "linux-x86_64": Target("x86_64-linux-gnu", _X86),
@@ -57,13 +57,11 @@ def default_targets() -> list[str]:
 
 
 def targets_of(platforms: Iterable[str]) -> list[str]:
-    """What --platform names: targets, whole systems such as `macos`, or `all`."""
-    found = []
+    """Expand what --platform names into targets: a target, a system such as `macos`, or `all`."""
+    found, known = [], (*TARGETS, WEB)
     for platform in platforms:
         wanted = re.sub(r"x86-64|x64|amd64", "x86_64", platform.lower()).replace("arm64", "aarch64")
-        named = [
-            name for name in (*TARGETS, WEB) if wanted in ("all", name, name.partition("-")[0])
-        ]
+        named = [name for name in known if wanted in ("all", name, name.partition("-")[0])]
         if not named:
             raise InputError(
                 f"--platform takes {', '.join(TARGETS)}, linux, macos, windows or all, "
@@ -82,7 +80,7 @@ def check_name(name: str) -> None:
 
 
 @contextmanager
-def _workshop(sources: Mapping[str, bytes]) -> Iterator[Path]:
+def _build_folder(sources: Mapping[str, bytes]) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as scratch:
         for file, content in sources.items():
             (Path(scratch) / file).write_bytes(content)
@@ -100,11 +98,11 @@ def _zig_cc(folder: Path, triple: str, cpu: str, *arguments: str) -> None:
 def compile_library(
     sources: Mapping[str, bytes], target: str, precision: str = "float32", name: str = NAME
 ) -> bytes:
-    """A library that depends on nothing, so it loads whatever the age of the system's libc."""
+    """Compile a library that depends on nothing, so it loads however old the system's libc is."""
     triple, cpus = TARGETS[target].triple, TARGETS[target].variants
     variants = [variant for variant in cpus if precision == "int8" or variant != "dotprod"]
     entry_points = render("library.c.j2", name, variants=variants)
-    with _workshop({**sources, "library.c": entry_points}) as folder:
+    with _build_folder({**sources, "library.c": entry_points}) as folder:
         for variant in variants:
             defined = [f"-D{name}_{f}={name}_{f}_{variant}" for f in ("predict", "predict_many")]
             defined += [f"-D{name.upper()}_MODEL_ONLY", "-fPIC"]
@@ -122,10 +120,10 @@ def compile_library(
 
 
 def compile_wasm(sources: Mapping[str, bytes], name: str = NAME) -> bytes:
-    """A module that imports nothing, and exports the header's functions and its memory."""
+    """Compile a module that imports nothing, and exports the header's functions and its memory."""
     exported = f'-D{name.upper()}_API=__attribute__((visibility("default")))'
     linking = ("-s", "-rdynamic", "-Wl,--no-entry", f"-Wl,-z,stack-size={_WASM_STACK_BYTES}")
-    with _workshop(sources) as folder:
+    with _build_folder(sources) as folder:
         arguments = (exported, *linking, "affect.c", "-o", "affect.wasm")
         _zig_cc(folder, "wasm32-freestanding", "mvp+simd128+sign_ext", *arguments)
         return (folder / "affect.wasm").read_bytes()

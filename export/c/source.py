@@ -1,4 +1,4 @@
-"""Network to one C99 file and its header."""
+"""This module emits a Network as one C99 file and its header."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ from ..render import render
 from . import api, encodings
 from .encodings import LINE, Encoding
 
+Plan = Sequence[Sequence[Encoding]]  # the encodings of each Dense layer
 _CODE_BYTES = 6000
 
 
@@ -35,8 +36,8 @@ class _Constant:
         return "\n".join(f"        {line}," for line in lines)
 
 
-def plan(network: Network, windows: Floats) -> list[list[Encoding]]:
-    """The encodings of each Dense layer, given windows from training players."""
+def plan(network: Network, windows: Floats) -> Plan:
+    """Choose the encodings of each Dense layer, given windows from training players."""
     inputs = network.trace(windows)
     return [
         encodings.choose(layer.weight, float(np.mean(x != 0)))
@@ -44,28 +45,28 @@ def plan(network: Network, windows: Floats) -> list[list[Encoding]]:
     ]
 
 
-def cycles(network: Network, encoded: Sequence[Sequence[Encoding]]) -> float:
+def cycles(network: Network, encoded: Plan) -> float:
     gathered = network.front.outputs if isinstance(network.layers[0], Select) else 0
     return 1.2 * gathered + sum(part.cycles for parts in encoded for part in parts)
 
 
-def arrange(network: Network, windows: Floats) -> tuple[Network, list[list[Encoding]]]:
-    """The network, with or without its gather, and its plan. 1% of time is worth 4% of size."""
+def arrange(network: Network, windows: Floats) -> tuple[Network, Plan]:
+    """Plan the network with and without its gather, and pick. 1% of time is worth 4% of size."""
 
-    def cost(found: tuple[Network, list[list[Encoding]]]) -> float:
-        size = _CODE_BYTES + sum(part.bytes for parts in found[1] for part in parts)
-        return float(cycles(*found) * size**0.25)
+    def cost(layout: tuple[Network, Plan]) -> float:
+        size = _CODE_BYTES + sum(part.bytes for parts in layout[1] for part in parts)
+        return float(cycles(*layout) * size**0.25)
 
     layouts = dict.fromkeys([network, without_gather(network)])
     return min(((layout, plan(layout, windows)) for layout in layouts), key=cost)
 
 
-def _lines(vector: Any) -> Any:
+def _pad_to_lines(vector: Any) -> Any:
     return np.pad(vector, (0, -len(vector) % LINE))
 
 
 def _summary_table(summary: Summarise, squash: Squash) -> dict[str, Any]:
-    """The rows that the summary kernel reads. Neighbours that share a signal work it out once."""
+    """Build the rows that the summary kernel reads. Neighbours compute a shared signal once."""
     starts = np.flatnonzero(np.diff(summary.signals, prepend=-1))
     fresh = np.zeros_like(summary.ticks)
     fresh[starts] = np.maximum.reduceat(summary.ticks, starts)
@@ -75,10 +76,8 @@ def _summary_table(summary: Summarise, squash: Squash) -> dict[str, Any]:
     return {"wholes": np.column_stack(wholes).astype(np.uint16), "reals": np.column_stack(reals)}
 
 
-def to_c(
-    network: Network, manifest: Manifest, encoded: Sequence[Sequence[Encoding]]
-) -> dict[str, bytes]:
-    """affect.c and affect.h for a compact network and its `plan`, and their stream.c alone."""
+def to_c(network: Network, manifest: Manifest, encoded: Plan) -> dict[str, bytes]:
+    """Render affect.c and affect.h for a compact network and its `plan`, and stream.c alone."""
     medians, picked = np.array(manifest.framing.medians, np.float32), sources(network)
     usual = medians[picked % network.features]
     reading: dict[str, Any]
@@ -98,30 +97,23 @@ def to_c(
         for length in range(LINE, len(picked) + LINE, LINE)
         if all((array[length:] == array[:-length]).all() for array in arrays.values())
     )
-    constants = [_Constant(name, _lines(array[:period])) for name, array in arrays.items()]
+    constants = [_Constant(name, _pad_to_lines(array[:period])) for name, array in arrays.items()]
     constants += [_Constant(name, array) for name, array in reading.items()]
 
     layers = []
     for number, (layer, parts) in enumerate(zip(network.dense, encoded, strict=True), start=1):
         calls, first = [], 0
         for part in parts:
-            own = [
-                _Constant(f"{part.kernel}{number}_{name}", part.arrays[name])
-                for name in part.arrays
-            ]
+            prefix = f"{part.kernel}{number}_"
+            own = [_Constant(prefix + name, array) for name, array in part.arrays.items()]
             constants += own
             calls.append((part.kernel, [constant.name for constant in own], part.neurons, first))
             first += part.neurons
-        constants.append(_Constant(f"bias{number}", _lines(layer.bias)))
-        layers.append(
-            {
-                "calls": calls,
-                "inputs": layer.weight.shape[1],
-                "outputs": len(layer.bias),
-                "step": f"{layer.step:.8e}f" if isinstance(layer, IntDense) else "1.0f",
-                "activation": layer.activation.upper(),
-            }
-        )
+        constants.append(_Constant(f"bias{number}", _pad_to_lines(layer.bias)))
+        outputs, inputs = layer.weight.shape
+        step = f"{layer.step:.8e}f" if isinstance(layer, IntDense) else "1.0f"
+        product = {"calls": calls, "inputs": inputs, "outputs": outputs}
+        layers.append({**product, "step": step, "activation": layer.activation.upper()})
     parts_of_api = api.c_parts(manifest)
     source = render(
         "affect.c.j2",

@@ -1,4 +1,4 @@
-"""Runs the WebAssembly build in Wasmtime, so that `build` can verify it without a browser."""
+"""Wasmtime runs the WebAssembly build here, so that `build` can verify it without a browser."""
 
 import numpy as np
 import wasmtime

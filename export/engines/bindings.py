@@ -7,7 +7,7 @@ from ..render import class_name
 
 
 def bindings(manifest: Manifest, web: bool) -> dict[str, bytes]:
-    """The bundle's files for CMake, C# and JavaScript. Each runs the default precision."""
+    """Return the bundle's files for CMake, C# and JavaScript. Each runs the default precision."""
     templates = {
         "c/CMakeLists.txt": "CMakeLists.txt",
         f"csharp/{class_name(manifest.name)}.cs": "Model.cs",

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from affectedge.edge import CheckFailed, Network, backends
-from affectedge.edge.compact import _is_blocky, compact, rest_at_zero, without_gather
+from affectedge.edge.compact import _is_block_sparse, compact, flip_saturated_inputs, without_gather
 from affectedge.edge.network import Dense, Scale, Select
 from affectedge.export.bundle import make_bundle, model_sizes
 from affectedge.export.c.libraries import host_targets
@@ -47,9 +47,9 @@ def test_the_reference_matches_torch():
 def test_compaction_and_saving_keep_the_function(case):
     network, _, windows = case
     small = Network.from_bytes(compact(network).to_bytes())
-    for same in (small, without_gather(rest_at_zero(small, windows * 2))):
+    for same in (small, without_gather(flip_saturated_inputs(small, windows * 2))):
         np.testing.assert_allclose(same(windows), network(windows), atol=1e-5)
-    if any(map(_is_blocky, network.dense[:-1])):
+    if any(map(_is_block_sparse, network.dense[:-1])):
         return
     for layer in small.dense:
         assert layer.weight.any(axis=0).all() or layer.weight.shape[1] == 1
