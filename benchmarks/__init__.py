@@ -1,1 +1,1 @@
-"""Latency and memory harness, results, and the report."""
+"""This package measures latency and memory, runs sweeps, and writes the reports."""

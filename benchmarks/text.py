@@ -4,7 +4,6 @@ import re
 
 TextTable = list[list[str]]
 
-
 SIMULATED = "Simulated players in a simulated game: these figures say nothing about real people."
 
 
@@ -21,14 +20,13 @@ def as_text(table: TextTable) -> str:
 
 
 def as_cell(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return (
-        f"'{cell}" if re.match(r"[=+\-@\t\r]", cell) and not re.fullmatch(r"-\d+", cell) else cell
-    )
+    """Quote a CSV cell that starts like a formula, because a spreadsheet would run it."""
+    is_formula = re.match(r"[=+\-@\t\r]", cell) and not re.fullmatch(r"-\d+", cell)
+    return f"'{cell}" if is_formula else cell
 
 
 def escaped(text: str) -> str:
-    """Text that Markdown shows as it is."""
+    """Escape text so that Markdown shows it as it is, on one line."""
     return re.sub(r"[][\\`*_<>|&#~$]", r"\\\g<0>", " ".join(text.split()))
 
 

@@ -1,4 +1,4 @@
-"""The whole job as Python functions, and the command line over them."""
+"""This package offers each job as a Python function, and puts the command line on top."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -33,7 +33,7 @@ __all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> object:
-    """They are imported on first use, so that `affectedge --help` doesn't wait for NumPy."""
+    """Import a name on first use, so that `affectedge --help` doesn't wait for NumPy."""
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(_MODULES[name], __name__), name)

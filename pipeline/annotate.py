@@ -1,4 +1,4 @@
-"""Writes the page in which a player labels the video of their session."""
+"""The `annotate` command writes a page in which a player labels the video of their session."""
 
 import base64
 import hashlib
@@ -22,13 +22,13 @@ _TEMPLATE = Path(__file__).parent / "templates" / "annotate.html"
 _MARK = b'<meta name="generator" content="affectedge annotate">'
 _PIECE_BYTES = 3 << 20
 
-Place = str | os.PathLike[str]
+StrPath = str | os.PathLike[str]
 
 
 def annotate(
-    video: Place,
-    out: Place | None = None,
-    log_file: Place | None = None,
+    video: StrPath,
+    out: StrPath | None = None,
+    log_file: StrPath | None = None,
     player: str | None = None,
     session: str | None = None,
     offset: float | None = None,
@@ -41,13 +41,14 @@ def annotate(
     """
     video = Path(video)
     page = Path(out) if out else video.with_suffix(".html")
-    kind = _kind(video)
+    kind = _mime_type(video)
     if offset is not None and not math.isfinite(offset):
         raise InputError(f"--offset takes a time in seconds, not {offset}")
-    if page.exists() and not (page.is_file() and _MARK in _start(page)):
+    if page.exists() and not (page.is_file() and _MARK in _first_bytes(page)):
         raise InputError(f"{page} exists and is not an annotation page; name another with --out")
-    if log_file is None and None in (player, session, offset):
-        log_file = next(filter(Path.is_file, [video.with_suffix(".csv")]), None)
+    default_log = video.with_suffix(".csv")
+    if log_file is None and None in (player, session, offset) and default_log.is_file():
+        log_file = default_log
     if log_file:
         player, session, first = _find_session(Path(log_file), player, session)
         offset = first if offset is None else offset
@@ -62,20 +63,20 @@ def annotate(
     unfinished = page.with_name(f".{page.name}.{os.getpid()}.partial")
     try:
         with unfinished.open("wb") as file:
-            file.writelines(_page(video, settings_and_link))
+            file.writelines(_page_chunks(video, settings_and_link))
         unfinished.replace(page)
     finally:
         unfinished.unlink(missing_ok=True)
     return page
 
 
-def _start(path: Path) -> bytes:
+def _first_bytes(path: Path) -> bytes:
     with path.open("rb") as file:
         return file.read(512)
 
 
-def _kind(video: Path) -> str:
-    start = _start(video)
+def _mime_type(video: Path) -> str:
+    start = _first_bytes(video)
     if start.startswith(b"\x1a\x45\xdf\xa3"):
         return "video/webm"
     if start[4:8] == b"ftyp":
@@ -87,17 +88,13 @@ def _kind(video: Path) -> str:
 
 
 def _find_session(path: Path, player: str | None, session: str | None) -> tuple[str, str, float]:
-    """The player, the session, and the time of its first row."""
+    """Return the player, the session's name, and the time of its first row."""
     require("logs")
     from ..train.logs.columns import LogOptions
     from ..train.logs.reader import read_log
 
     read = read_log([path], LogOptions(), need_label=False)
-    found = [
-        each
-        for each in read.sessions
-        if player in (None, each.player) and session in (None, each.name)
-    ]
+    found = [s for s in read.sessions if player in (None, s.player) and session in (None, s.name)]
     if len(found) != 1:
         some = ", ".join(f"{each.player!r} {each.name!r}" for each in found[:4])
         problem = f"{len(found)} sessions ({some})" if found else "no such session"
@@ -106,8 +103,8 @@ def _find_session(path: Path, player: str | None, session: str | None) -> tuple[
     return found[0].player, name, float(found[0].times[0])
 
 
-def _page(video: Path, settings: dict[str, Any]) -> Iterator[bytes]:
-    """The video is in pieces, since a browser's strings have a limit."""
+def _page_chunks(video: Path, settings: dict[str, Any]) -> Iterator[bytes]:
+    """Yield the page's bytes. The video is split up, because browsers limit a string's length."""
     before, after = _TEMPLATE.read_bytes().split(b"<!-- data -->")
     yield before
     digest = hashlib.sha256()

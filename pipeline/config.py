@@ -1,6 +1,4 @@
-"""Every option of a run, once: the command line, the TOML file and Python all fill this in."""
-
-from __future__ import annotations
+"""Config defines each option of a run once, for the command line, TOML files and Python alike."""
 
 import difflib
 import math
@@ -9,13 +7,14 @@ import tomllib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from ..edge import InputError
 from ..edge.bundle import NAME
 from ..edge.inputs import NO_C
 from ..edge.screen import FRAMES
 from ..train import defaults
+from ..train.defaults import MAX_LAYERS
 from ..train.logs import datasets
 from ..train.logs.columns import TIME_UNITS, LogOptions
 from ..train.states import options as detecting
@@ -47,7 +46,7 @@ def _choice(*names: str) -> Parse:
 
 
 def _lower(value: Any) -> str:
-    """A pruner may be a user's own, so it is checked when it is about to be used."""
+    """Leave a pruner's name unchecked until it is used, because it may be a user's own."""
     return str(value).lower()
 
 
@@ -61,7 +60,7 @@ def _list(item: Parse, split: bool = True) -> Parse:
 
 
 def _modalities(value: Any) -> tuple[str, ...]:
-    """'a=x,y,b=z', or a list or a table of the same -> ('a=x,y', 'b=z')"""
+    """Parse 'a=x,y,b=z', or a list or a table of the same, into ('a=x,y', 'b=z')."""
     if isinstance(value, dict):
         value = [f"{name}={','.join(_list(str)(globs))}" for name, globs in value.items()]
     groups: list[str] = []
@@ -73,14 +72,22 @@ def _modalities(value: Any) -> tuple[str, ...]:
     return tuple(groups)
 
 
+def _globs(step: str, about: str) -> Any:
+    return _option(step, _list(str), "GLOB,...", about, ())
+
+
+def _one_of(step: str, *names: str, about: str = "") -> Any:
+    """Define an option that takes one of these names, by default the first."""
+    return _option(step, _choice(*names), "NAME", about or " or ".join(names), names[0])
+
+
 def _some_of(names: Iterable[str], about: str) -> Any:
     return _option("states", _list(_choice(*names)), "NAME,...", about, tuple(names))
 
 
 def _option(step: str, parse: Parse, metavar: str, about: str, default: Any = None) -> Any:
-    return field(
-        default=default, metadata={"step": step, "parse": parse, "metavar": metavar, "about": about}
-    )
+    metadata = {"step": step, "parse": parse, "metavar": metavar, "about": about}
+    return field(default=default, metadata=metadata)
 
 
 _UNITS = _number(1, defaults.MAX_UNITS, int)
@@ -102,23 +109,17 @@ class Config:
     label: str | None = _option(
         "log", str, "COLUMN", "the trace; or the states, as COLUMN or COLUMN,COLUMN"
     )
-    ignore: tuple[str, ...] = _option("log", _list(str), "GLOB,...", "columns to leave out", ())
-    keep: tuple[str, ...] = _option(
-        "log", _list(str), "GLOB,...", "columns to use though they look like ids or labels", ()
-    )
-    events: tuple[str, ...] = _option(
-        "log", _list(str), "GLOB,...", "columns to sum over a tick, not average", ()
-    )
+    ignore: tuple[str, ...] = _globs("log", "columns to leave out")
+    keep: tuple[str, ...] = _globs("log", "columns to use though they look like ids or labels")
+    events: tuple[str, ...] = _globs("log", "columns to sum over a tick, not average")
     game: str | None = _option("log", str, "NAME", "read only this game's rows")
 
-    task: str = _option("train", _choice("trace", "states"), "NAME", "trace or states", "trace")
+    task: str = _one_of("train", "trace", "states")
     modality: tuple[str, ...] = _option(
         "train", _modalities, "NAME=GLOB,...", "columns that come and go together; repeat it", ()
     )
     seed: int = _option("train", _number(0, 2**32 - 1, int), "N", "of the split and training", 0)
-    recipe: str = _option(
-        "train", _choice("default", "paper"), "NAME", "default or paper", "default"
-    )
+    recipe: str = _one_of("train", "default", "paper")
     hidden: tuple[int, ...] = _option(
         "train", _list(_UNITS), "N,...", "units in each hidden layer [256; after convolutions, 96]"
     )
@@ -129,9 +130,7 @@ class Config:
         "train", _number(0, 600), "SECONDS", "how late the trace is", defaults.LABEL_DELAY_SECONDS
     )
 
-    privileged: tuple[str, ...] = _option(
-        "train", _list(str), "GLOB,...", "columns that only a teacher sees", ()
-    )
+    privileged: tuple[str, ...] = _globs("train", "columns that only a teacher sees")
     alpha: float | None = _option(
         "train", _number(0, 1), "SHARE", "the teacher's part in the loss; else chosen for you"
     )
@@ -150,25 +149,20 @@ class Config:
 
     states: tuple[str, ...] = _option("states", _list(str), "NAME,...", "detect only these", ())
     observer: str | None = _option("states", str, "COLUMN", "who made each row's observation")
-    joints: tuple[str, ...] = _option(
-        "states", _list(str), "GLOB,...", "with _x, _y and _z columns; else the upper body's", ()
-    )
+    joints: tuple[str, ...] = _globs("states", "with _x, _y and _z columns; else the upper body's")
     classifier: tuple[str, ...] = _some_of(defaults.CLASSIFIERS, "to compare")
     fusion: tuple[str, ...] = _some_of(defaults.FUSIONS, "to compare with each modality alone")
     selection: tuple[str, ...] = _some_of(defaults.SELECTIONS, "the first is the one to beat")
     balance: tuple[str, ...] = _some_of(defaults.BALANCES, "the first is the one to beat")
-    grid: str = _option(
-        "states", _choice("quick", "full"), "NAME", "quick, or full: every combination", "quick"
-    )
+    grid: str = _one_of("states", "quick", "full", about="quick, or full: every combination")
     select: int = _option("states", _number(1, 64, int), "N", "features for a classifier", 12)
     folds: int = _option("states", _number(2, 20, int), "N", "of cross-validation", 5)
-    choose_by: str = _option("states", _choice("auc", "kappa"), "NAME", "auc or kappa", "auc")
-    statistics: str = _option(
+    choose_by: str = _one_of("states", "auc", "kappa")
+    statistics: str = _one_of(
         "states",
-        _choice("window", "session"),
-        "NAME",
-        "session also reports what whole-session statistics would add",
         "window",
+        "session",
+        about="session also reports what whole-session statistics would add",
     )
 
     pruner: str = _option("prune", _lower, "NAME", ", ".join(defaults.PRUNERS), defaults.PRUNER)
@@ -209,20 +203,17 @@ class Config:
             usual = detecting.WINDOW_SECONDS if self.task == "states" else defaults.WINDOW_SECONDS
             object.__setattr__(self, "window", usual)
         if self.hidden is None:
-            object.__setattr__(
-                self, "hidden", defaults.PIXEL_HIDDEN if self.video else defaults.HIDDEN
-            )
-        if not 1 <= len(self.hidden) <= defaults.MAX_LAYERS:
-            raise InputError(
-                f"--hidden takes from 1 to {defaults.MAX_LAYERS} widths, such as 64,32"
-            )
+            hidden = defaults.PIXEL_HIDDEN if self.video else defaults.HIDDEN
+            object.__setattr__(self, "hidden", hidden)
+        if not 1 <= len(self.hidden) <= MAX_LAYERS:
+            raise InputError(f"--hidden takes from 1 to {MAX_LAYERS} widths, such as 64,32")
         if self.pruner == "none" and self.sparsity:
             raise InputError("--pruner none removes nothing; drop --sparsity, or name a pruner")
 
     def check_task(self) -> None:
         """Refuse an option that the task would ignore."""
-        idle = ("recipe", "label_delay") if self.task == "states" else self.of_step("states")
-        for name in idle:
+        ignored = ("recipe", "label_delay") if self.task == "states" else self.of_step("states")
+        for name in ignored:
             if getattr(self, name) != getattr(Config, name):
                 other = "trace" if self.task == "states" else "states"
                 raise InputError(f"{flag(name)} is for --task {other}; drop it, or change --task")
@@ -244,13 +235,12 @@ class Config:
 
     @property
     def search(self) -> detecting.SearchOptions:
-        return detecting.SearchOptions(
-            **{f.name: getattr(self, f.name) for f in fields(detecting.SearchOptions)}
-        )
+        given = {f.name: getattr(self, f.name) for f in fields(detecting.SearchOptions)}
+        return detecting.SearchOptions(**given)
 
     @property
     def observers(self) -> list[tuple[str, ...]]:
-        """The possible names of each column of observations. A trace has none."""
+        """Return the possible names of each column of observations. A trace has none."""
         named: list[tuple[str, ...]] = [(name,) for name in _list(str)(self.label or "")]
         named = named or [detecting.LABELS]
         named += [(self.observer,)] if self.observer else []
@@ -265,8 +255,8 @@ class Config:
     def log_options(self) -> LogOptions:
         return datasets.with_defaults(self.logs, LogOptions(**self.of_step("log")))
 
-    def anchored(self, folder: Path = Path()) -> Config:
-        """The same, with each path made absolute from `folder`."""
+    def anchored(self, folder: Path = Path()) -> Self:
+        """Return a copy whose paths are absolute, taking relative ones from `folder`."""
         logs = (log if datasets.is_named(log) else (folder / log).absolute() for log in self.logs)
         video = self.video and str((folder / self.video).absolute())
         return replace(self, logs=tuple(map(str, logs)), video=video)
@@ -287,7 +277,7 @@ def flag(name: str) -> str:
 
 
 def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """A file's settings, with their names spelt as in Python."""
+    """Read a file's settings, and spell their names as Python does."""
     try:
         content = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except ValueError as error:
@@ -296,7 +286,7 @@ def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
 
 
 def read_options(path: str | os.PathLike[str], steps: Iterable[str]) -> dict[str, Any]:
-    """The options of these steps that a TOML file sets. Its paths are relative to the file."""
+    """Return the options of these steps that a TOML file sets. Paths are relative to the file."""
     given = read_toml(path)
     known = [option.name for option in fields(Config)]
     for name in given.keys() - known:

@@ -27,25 +27,24 @@ class Problem(NamedTuple):
     fingerprint: str
 
 
-def pose(estimator: Estimator[_Data], data: _Data) -> Problem:
-    return Problem(
-        partial(estimator.fit, data), partial(estimator.restore, data), data.fingerprint()
-    )
+def bind(estimator: Estimator[_Data], data: _Data) -> Problem:
+    fit, restore = partial(estimator.fit, data), partial(estimator.restore, data)
+    return Problem(fit, restore, data.fingerprint())
 
 
 def problem_for(config: Config, data: AnyData) -> Problem:
     settings = config.recipe, config.hidden, config.seed
     if isinstance(data, TraceData):
-        return pose(TraceEstimator(*settings), data)
+        return bind(TraceEstimator(*settings), data)
     if isinstance(data, PairedSplit):
         if data.student.screen:
-            return pose(PixelEstimator(*settings).taught(config.alpha), data)
-        return pose(PrivilegedEstimator(TraceEstimator(*settings), config.alpha), data)
+            return bind(PixelEstimator(*settings).taught(config.alpha), data)
+        return bind(PrivilegedEstimator(TraceEstimator(*settings), config.alpha), data)
     from ..train.privileged.states import PrivilegedStateEstimator  # these two are slow to import
     from ..train.states.estimator import StateEstimator
 
     whole_session = config.statistics == "session"
     plain = StateEstimator(config.search, config.hidden, config.seed, config.joints, whole_session)
     if isinstance(data, StateData):
-        return pose(plain, data)
-    return pose(PrivilegedStateEstimator(plain, config.alpha), data)
+        return bind(plain, data)
+    return bind(PrivilegedStateEstimator(plain, config.alpha), data)

@@ -1,4 +1,4 @@
-"""Replaces a run's folder in one step, and only if it is ours."""
+"""A run's folder is replaced in one atomic step, and only if affectedge wrote it."""
 
 import ctypes
 import json
@@ -15,7 +15,7 @@ from .run import FORMAT, RESULTS, TOOL
 
 
 def _our_files(folder: Path) -> set[Path]:
-    """What a previous run wrote here. Raises if the folder is anything but that, or empty."""
+    """Return the files that an earlier run wrote here. Refuse a non-empty folder that is no run."""
     if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
         return set()
     try:
@@ -33,7 +33,7 @@ def _our_files(folder: Path) -> set[Path]:
 
 
 class Output:
-    """A claim on a folder. Until `commit`, whatever was there is untouched."""
+    """An Output is a claim on a folder, which stays untouched until `commit`."""
 
     def __init__(self, folder: Path, work: Path) -> None:
         self.folder, self._work = folder, work

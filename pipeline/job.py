@@ -1,4 +1,4 @@
-"""The commands that write a run. Each checks for its tools before importing them."""
+"""These are the commands that write a run. Each checks for its extra before importing it."""
 
 import os
 from dataclasses import replace
@@ -16,7 +16,7 @@ OWN_MODEL = ("seed", "window", "label_delay")  # the training options that pruni
 
 
 def _check_export_options(config: Config) -> None:
-    """Before the slow steps, and not after them."""
+    """Refuse a bad name or platform now, and not after the slow steps."""
     from ..export.c import libraries
 
     libraries.check_name(config.name)
@@ -24,7 +24,7 @@ def _check_export_options(config: Config) -> None:
 
 
 def build(config: Config, out: Folder, bench: bool = True) -> Run:
-    """The whole job. `out` appears whole, or is left as it was."""
+    """Train, prune, export, measure and report. `out` appears whole, or is left as it was."""
     require("train")
     from . import steps
 
@@ -77,7 +77,7 @@ def prune(
 
 
 def _prune_run(folder: Folder, out: Folder | None, **options: Any) -> Run:
-    """Given no pruning options, it uses those that the run saved."""
+    """Prune a saved run, with the options that it saved if none is given."""
     from . import steps
 
     unset: dict[str, Any] = dict.fromkeys(Config().of_step("prune")) if options else {}

@@ -1,4 +1,4 @@
-"""The `bench` command: measure on each target, then judge."""
+"""The `bench` command measures a bundle on each target, and checks it against the limits."""
 
 import os
 import tempfile

@@ -13,7 +13,7 @@ from ..train.pruning.user_scores import check_pruner
 from ..train.traces.baselines import QUICK_BASELINES, ridge
 from . import reading, steps
 from .config import Config
-from .estimators import Problem, pose
+from .estimators import Problem, bind
 from .run import Run
 
 _CHECKED_ROWS = 64
@@ -49,7 +49,7 @@ def _on_logs(model: Any, config: Config) -> Problem:
     network = to_network(model, data.train.at_most(_CHECKED_ROWS).windows[:])
     if network.outputs > 1:
         raise InputError("a log has one label and the model has more outputs; give arrays")
-    return pose(ImportedEstimator(network, QUICK_BASELINES, config.seed), data)
+    return bind(ImportedEstimator(network, QUICK_BASELINES, config.seed), data)
 
 
 def _on_arrays(
@@ -61,4 +61,4 @@ def _on_arrays(
     names = list(map(str, usual if features is None else features))
     data = arrays.as_data(inputs, arrays.labels(y, network, inputs), groups, names, tick, seed)
     baselines = {"ridge": ridge} if network.outputs == 1 else {}
-    return pose(ImportedEstimator(network, baselines, seed), data)
+    return bind(ImportedEstimator(network, baselines, seed), data)

@@ -39,9 +39,8 @@ def read_data(config: Config) -> AnyData:
 
 def read_logs(config: Config) -> Log:
     with datasets.locate(config.logs) as paths:
-        return read_log(
-            paths, config.log_options, need_features=not config.video, observers=config.observers
-        )
+        options, observers = config.log_options, config.observers
+        return read_log(paths, options, need_features=not config.video, observers=observers)
 
 
 def video_options(config: Config, folder: str) -> VideoOptions:
@@ -79,7 +78,7 @@ def _checked_trace(
     if modality:
         framing = replace(framing, modalities=modalities(framing.features, modality))
     check_size(config.hidden, framing.window_ticks * len(framing.features))
-    _announce(source, data, "train, validate and test")
+    _log_summary(source, data, "train, validate and test")
     return replace(data, framing=framing)
 
 
@@ -108,7 +107,7 @@ def _checked_states(config: Config, source: Log, data: states.StateData) -> stat
     """Check the size limits, and log what was read."""
     statistics = len(bank(data.framing, config.joints).statistics)
     check_size(config.hidden, min(statistics, 64 * config.select), len(data.states))
-    _announce(source, data, "develop and test")
+    _log_summary(source, data, "develop and test")
     if data.agreement:
         log.info("  %s", state_tables.agreement(data.agreement))
     for name, why in data.passed_over.items():
@@ -117,16 +116,15 @@ def _checked_states(config: Config, source: Log, data: states.StateData) -> stat
 
 
 def check_size(hidden: Sequence[int], inputs: int, outputs: int = 1) -> None:
-    if (
-        weights := sum(a * b for a, b in pairwise([inputs, *hidden, outputs]))
-    ) > defaults.MAX_WEIGHTS:
+    weights = sum(a * b for a, b in pairwise([inputs, *hidden, outputs]))
+    if weights > defaults.MAX_WEIGHTS:
         raise InputError(
             f"the network would have {weights:,} weights and the limit is "
             f"{defaults.MAX_WEIGHTS:,}; choose a smaller --hidden or --window"
         )
 
 
-def _announce(source: Log, data: Dataset, purposes: str) -> None:
+def _log_summary(source: Log, data: Dataset, purposes: str) -> None:
     rows, manifest = sum(len(session.times) for session in source.sessions), data.manifest
     features = len(manifest.framing.features)
     what = f"of {features} features" if features else "and their videos"

@@ -1,4 +1,4 @@
-"""Runs a bundle over logs, as if the game had pushed their rows."""
+"""The `predict` command runs a bundle over logs, as if the game had pushed their rows."""
 
 import csv
 import logging
@@ -24,7 +24,7 @@ _LONGEST_VIDEO = 24 * 3600.0  # seconds
 
 @dataclass(frozen=True, eq=False)
 class Trace:
-    """One session's predictions."""
+    """A Trace holds the predictions for one session."""
 
     player: str
     session: str
@@ -45,13 +45,13 @@ def predict(
     if set(config.events) != set(model.manifest.log_options["events"]):
         raise InputError("a model's events are fixed when it is built; drop --events")
     traces, short = [], 0
-    for ids, windows, numbers in (_from_videos if model.manifest.screen else _from_logs)(
-        model, config
-    ):
+    read_windows = _from_videos if model.manifest.screen else _from_logs
+    for ids, windows, numbers in read_windows(model, config):
         if len(windows):
             scores = np.concatenate([model.predict(batch) for batch in windows.batches()])
             traces.append(Trace(*ids, numbers * framing.tick_seconds, scores))
-        short += not len(windows)
+        else:
+            short += 1
     if short:
         seconds = framing.window_ticks * framing.tick_seconds
         if not traces:
@@ -68,10 +68,9 @@ def _from_logs(model: Predictor, config: Config) -> Iterator[Framed]:
     framing, groups = model.manifest.framing, dict[str, list[str]]()
     for modality, name in zip(framing.modalities, framing.features, strict=False):
         groups.setdefault(modality, []).append(name)
+    modalities = list(groups.values())
     with datasets.locate(config.logs) as paths:
-        source = read_log(
-            paths, config.log_options, framing.features, False, modalities=list(groups.values())
-        )
+        source = read_log(paths, config.log_options, framing.features, False, modalities=modalities)
     for session in source.sessions:
         yield (session.player, session.name), *frame_session(framing, session.times, session.rows)
 

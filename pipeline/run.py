@@ -1,11 +1,10 @@
-"""A run, and the files that hold it."""
-
-from __future__ import annotations
+"""A Run holds all that a build has made so far, and is saved as a folder of files."""
 
 import json
 import os
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -24,7 +23,7 @@ _SAMPLES = ("calibration", "validation", "holdout")
 
 
 def _from_format_1(record: Record) -> Record:
-    """Format 1 marked a user's own model by leaving the fingerprint empty."""
+    """Add `imported`. Format 1 marked a user's own model by leaving the fingerprint empty."""
     return {**record, "imported": not record["fingerprint"]}
 
 
@@ -84,13 +83,12 @@ class Run:
         return {**files, RESULTS: json.dumps(FORMAT.seal(results), indent=2).encode() + b"\n"}
 
     @classmethod
-    def open(cls, path: str | os.PathLike[str]) -> Run:
-        """What the later steps need of a saved run: all but its bundle and report."""
+    def open(cls, path: str | os.PathLike[str]) -> Self:
+        """Read what the later steps need of a saved run, which is all but its bundle and report."""
         folder = Path(path)
         if not (folder / RESULTS).is_file():
-            raise InputError(
-                f"{folder} has no {RESULTS}; name a folder that `train` or `build` wrote"
-            )
+            fix = "name a folder that `train` or `build` wrote"
+            raise InputError(f"{folder} has no {RESULTS}; {fix}")
         with FORMAT.read(folder / RESULTS) as content:
 
             def read(name: str) -> bytes:

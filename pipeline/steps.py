@@ -87,21 +87,16 @@ def prune(run: Run, fitted: Fitted) -> Run:
 
 def export(run: Run) -> Run:
     log.info("exporting each format, and running it against the reference")
+    calibration, name, platforms = run.calibration.windows[:], run.config.name, run.config.platform
     bundle = make_bundle(
-        run.shipped,
-        run.manifest,
-        run.calibration.windows[:],
-        run.validation,
-        name=run.config.name,
-        platforms=run.config.platform,
+        run.shipped, run.manifest, calibration, run.validation, name=name, platforms=platforms
     )
     checked = run.holdout.at_most(run.manifest.input.verified_windows)
     parity = verify(bundle, run.shipped, checked.windows[:])
     int8 = Network.from_bytes(bundle.read(at_precision(NETWORK, "int8")))
     results = run.results.with_scores({"int8": run.score(int8)})
-    return replace(
-        run, results=replace(results, parity=parity, rows=[], dense_rows=[]), bundle=bundle
-    )
+    results = replace(results, parity=parity, rows=[], dense_rows=[])
+    return replace(run, results=results, bundle=bundle)
 
 
 def measure(run: Run) -> Run:
@@ -110,12 +105,9 @@ def measure(run: Run) -> Run:
     holdout = run.stored("holdout")
     results = replace(run.results, rows=host.measure_in_memory(run.bundle, holdout))
     if "pruned" in run.networks:
+        network, calibration = run.networks["dense"], run.calibration.windows[:]
         dense = make_bundle(
-            run.networks["dense"],
-            run.manifest,
-            run.calibration.windows[:],
-            targets=host_targets(),
-            precisions=["float32"],
+            network, run.manifest, calibration, targets=host_targets(), precisions=["float32"]
         )
         results = replace(results, dense_rows=host.measure_in_memory(dense, holdout, frames=0))
     return replace(run, results=results)
@@ -125,7 +117,6 @@ def report(run: Run) -> Run:
     from ..benchmarks.report import pages  # Matplotlib is slow to import
 
     assert run.bundle
-    page = pages.report(
-        run.results, run.bundle.manifest, run.networks, run.holdout, run.config.seed
-    )
+    manifest = run.bundle.manifest
+    page = pages.report(run.results, manifest, run.networks, run.holdout, run.config.seed)
     return replace(run, report=page)

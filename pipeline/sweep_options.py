@@ -1,13 +1,11 @@
-"""The options of `sweep`. Most are those of `build`, and some of those take several values."""
-
-from __future__ import annotations
+"""The options of `sweep` are mostly those of `build`, but some of them take several values."""
 
 import math
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from ..edge import InputError
 from ..train import defaults
@@ -81,7 +79,7 @@ class SweepOptions:
     max_epochs: int
 
     @classmethod
-    def of(cls, protocol: str | None = None, **options: Any) -> SweepOptions:
+    def of(cls, protocol: str | None = None, **options: Any) -> Self:
         """Check the options. The protocol supplies those that aren't given."""
         if (protocol := str(protocol or "").lower()) and protocol not in PROTOCOLS:
             raise InputError(f"--protocol takes one of {', '.join(PROTOCOLS)}, not {protocol!r}")
@@ -90,14 +88,12 @@ class SweepOptions:
         given = usual | {name: value for name, value in options.items() if value is not None}
         for name in given.keys() - usual:
             if protocol == PRIVILEGED:
-                raise InputError(f"{flag(name)} is not an option of --protocol {protocol}; drop it")
-            if name in NAMES:
-                raise InputError(
-                    f"{flag(name)} is for --protocol {PRIVILEGED}; add that, or drop it"
-                )
-            raise InputError(
-                f"{flag(name)} is not an option of sweep; see `affectedge sweep --help`"
-            )
+                problem = f"is not an option of --protocol {protocol}; drop it"
+            elif name in NAMES:
+                problem = f"is for --protocol {PRIVILEGED}; add that, or drop it"
+            else:
+                problem = "is not an option of sweep; see `affectedge sweep --help`"
+            raise InputError(f"{flag(name)} {problem}")
         axes = {name: values_of(name, given[name]) for name in preset.axes}
         seeds = count_of("seeds", given["seeds"])
         if (models := seeds * preset.models(axes)) > MAX_MODELS:
@@ -132,7 +128,7 @@ def _listed(value: Any) -> list[Any]:
 
 
 def values_of(name: str, given: Any) -> tuple[Any, ...]:
-    """Each is checked as `build` would. In `hidden`, commas part layers and not networks."""
+    """Parse an axis's values as `build` would. In `hidden`, commas part layers, not networks."""
     values = _listed(given.tolist() if hasattr(given, "tolist") else given)
     if name == "hidden":
         values = [values] if all(isinstance(value, int) for value in values) else values
@@ -145,7 +141,7 @@ def values_of(name: str, given: Any) -> tuple[Any, ...]:
 
 
 def read_options(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """A sweep's options from a TOML file. Its paths are relative to the file."""
+    """Read a sweep's options from a TOML file. Paths are relative to the file."""
     given, folder = read_toml(path), Path(path).parent
     paths = Config(logs=given.get("logs", ()), video=given.get("video")).anchored(folder)
     scores = [folder / file for file in _listed(given.get("scores", []))]

@@ -1,4 +1,4 @@
-"""The `sweep` command: from its options and logs to a plan, which is then run."""
+"""The `sweep` command makes a plan from its options and logs, and then runs it."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def sweep(
     require("train")
     from ..benchmarks.sweep import running, store
 
-    chosen, where = SweepOptions.of(logs=logs, **options), running.Where(jobs, scheduler)
+    chosen, where = SweepOptions.of(logs=logs, **options), running.Placement(jobs, scheduler)
     store.check_folder(Path(out))
     plan = _privileged_plan(chosen) if chosen.protocol == PRIVILEGED else _sparsity_plan(chosen)
     return running.run(plan, out, where, chosen.to_toml(), datasets.credits(chosen.config.logs))
@@ -56,11 +56,10 @@ def _sparsity_plan(options: SweepOptions) -> Plan:
         check_pruner(pruner)
     sources = []
     for name, config, log in read_each(options):
-        settings: dict[str, Any] = {
-            n: getattr(config, n) for n in ("events", "window", "label_delay")
-        }
+        window_options = "events", "window", "label_delay"
+        settings: dict[str, Any] = {option: getattr(config, option) for option in window_options}
         split: Split = functools.partial(prepare, log, **settings)
-        sources.append(SweepData(name, split, identity(log, settings), split(config.seed)))
+        sources.append(SweepData(name, split, _fingerprint(log, settings), split(config.seed)))
         framing = sources[-1].example.framing
         for hidden in options.axes["hidden"]:
             reading.check_size(hidden, framing.window_ticks * len(framing.features))
@@ -86,8 +85,8 @@ def _privileged_plan(options: SweepOptions) -> Plan:
             raise InputError(f"{name} has no column for a teacher to read; log game values")
         for window in windows:  # each is framed now, so that bad input is refused before any work
             example = protocol.fold(paired, window, config.seed, 0, delay).student
-        unique = identity(paired.source, paired.settings())
-        sources.append(PairedSweepData(name, paired, unique, example))
+        fingerprint = _fingerprint(paired.source, paired.settings())
+        sources.append(PairedSweepData(name, paired, fingerprint, example))
     return PrivilegedPlan(sources, windows, alphas, options.seed_range, delay, options.max_epochs)
 
 
@@ -101,7 +100,7 @@ def _load_scores(file: str) -> None:
 
 
 def read_each(options: SweepOptions) -> Iterator[tuple[str, Config, Log]]:
-    """Each named data set, and each game, is studied by itself. Other files make one data set."""
+    """Read each named data set, and each game, by itself. Other files make one data set."""
     from ..train.logs.again import game_key
     from ..train.logs.sessions import SeveralGames
     from . import reading
@@ -110,7 +109,7 @@ def read_each(options: SweepOptions) -> Iterator[tuple[str, Config, Log]]:
     alone = [(log,) for log in logs if options.each or datasets.is_named(log)]
     others = tuple(log for log in logs if (log,) not in alone)
     groups = [*alone, others] if others or not alone else alone
-    names = [_name(group) for group in groups]
+    names = [_data_set_name(group) for group in groups]
     for name, group in zip(names, groups, strict=True):
         name = name if names.count(name) == 1 else group[0]
         config, games = replace(options.config, logs=group), options.axes["game"]
@@ -127,14 +126,14 @@ def read_each(options: SweepOptions) -> Iterator[tuple[str, Config, Log]]:
             yield f"{name} {game}" if groups[1:] else game, one, reading.read_logs(one)
 
 
-def _name(logs: Sequence[str]) -> str:
-    """Of the file, or of the folder that holds them all."""
+def _data_set_name(logs: Sequence[str]) -> str:
+    """Name a data set after its file, or after the folder that holds all its files."""
     path = Path(os.path.commonpath([Path(log).resolve() for log in logs] or [Path()]))
     return path.name.partition(".")[0] or "logs"
 
 
-def identity(log: Log, settings: object) -> str:
-    """The same only for the same rows, read and framed in the same way."""
+def _fingerprint(log: Log, settings: object) -> str:
+    """Return a hash that is the same only for the same rows, read and framed in the same way."""
     digest = hashlib.sha256(repr((replace(log, sessions=(), left_out={}), settings)).encode())
     for session in log.sessions:
         digest.update(repr((session.player, session.name, session.rows.shape)).encode())

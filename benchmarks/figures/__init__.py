@@ -1,1 +1,1 @@
-"""The benchmarks behind docs/results.md. `python -m affectedge.benchmarks.figures` runs them."""
+"""These benchmarks are behind docs/results.md. Run `python -m affectedge.benchmarks.figures`."""

@@ -1,4 +1,4 @@
-"""Instructions for one window on emulated Raspberry Pis, against the peers' ARM builds."""
+"""These parts count the instructions for a window on emulated Pis, beside the peers' ARM builds."""
 
 import subprocess
 import sys
@@ -30,8 +30,8 @@ from .speed import in_order
 PEERS = ("onnx", "tflite")
 
 
-def _as_given(network: Network) -> Bundle:
-    """ONNX and TFLite files of a network that has been through no pass but quantisation."""
+def _peer_bundle(network: Network) -> Bundle:
+    """Export a network for the peers, with no optimisation pass but quantisation."""
     models = {"float32": network, "int8": quantise(network, common.calibration())}
     files = {"check.npz": check_file(network, models, common.data().manifest)}
     for precision, model in models.items():
@@ -53,9 +53,9 @@ def _rows(bundle: Bundle, board: str, *names: str) -> dict[tuple[str, str], Row]
     return {(row.backend, row.precision): row for row in rows}
 
 
-def _peers(network: Network, board: str, empty: dict[str, int]) -> dict[tuple[str, str], int]:
-    """Each peer's fewest, with or without a gather, less the call on a model that does nothing."""
-    layouts = [_rows(_as_given(n), board, *PEERS) for n in {network, without_gather(network)}]
+def _peer_counts(network: Network, board: str, empty: dict[str, int]) -> dict[tuple[str, str], int]:
+    """Return each peer's lowest count, with or without a gather, less that of a trivial model."""
+    layouts = [_rows(_peer_bundle(n), board, *PEERS) for n in {network, without_gather(network)}]
     return {
         kind: min(rows[kind].instructions or 0 for rows in layouts) - empty[kind[0]]
         for kind in layouts[0]
@@ -69,16 +69,17 @@ def instructions() -> Iterator[Figure]:
     cases |= {f"{common.joined(DEEP)} {r}, 80% cp-vr": in_order(n) for r, n in masked.items()}
     bundles = {name: common.bundled(network, default_targets()) for name, network in cases.items()}
     one = Dense(np.ones((1, 1)), np.zeros(1))
-    nothing = replace(small, layers=(Select(np.zeros(1, int)), Scale(np.zeros(1), np.ones(1)), one))
+    trivial = replace(small, layers=(Select(np.zeros(1, int)), Scale(np.zeros(1), np.ones(1)), one))
 
     for board in emulated.BOARDS:
-        idle = _rows(_as_given(nothing), board, *PEERS)
-        empty = {
-            name: row.instructions or 0 for (name, kind), row in idle.items() if kind == "float32"
-        }
+        idle = _rows(_peer_bundle(trivial), board, *PEERS)
+        empty = {b: row.instructions or 0 for (b, p), row in idle.items() if p == "float32"}
         for name, network in cases.items():
             default = name == "default build"
-            ours, theirs = _rows(bundles[name], board, "native"), _peers(network, board, empty)
+            ours, theirs = (
+                _rows(bundles[name], board, "native"),
+                _peer_counts(network, board, empty),
+            )
             counts = {kind: row.instructions or 0 for kind, row in ours.items()} | theirs
             rows = ([" ".join(kind), f"{count:,}"] for kind, count in counts.items())
             show([f"{board} (emulated), {name}", "instructions"], rows)

@@ -1,4 +1,4 @@
-"""Makes every runtime in this process believe that the CPU stops at AVX2.
+"""This module makes every runtime in the process believe that the CPU stops at AVX2.
 
 They have no common switch for it, but all ask the CPUID instruction. Linux can make that fault in
 this thread, and a handler then answers in its place. It must be done before they are imported.

@@ -1,11 +1,11 @@
-"""The data, the networks and the stopwatch that the benchmarks share."""
+"""The benchmarks share these data, networks and timers."""
 
 import functools
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import cycle, islice
-from typing import TypeVar
+from itertools import count, cycle, islice
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -90,15 +90,13 @@ def bundled(network: Network, targets: Sequence[str] | None = None) -> Bundle:
 
 def held_out(model: Fitted, network: Network | None = None) -> float:
     """Return the test players' CCC or AUC, of the dense network unless another is given."""
-    test, predict = (
-        model.data.parts["test"],
-        functools.partial(network or model.network, dtype=np.float32),
-    )
+    test = model.data.parts["test"]
+    predict = functools.partial(network or model.network, dtype=np.float32)
     return model.data.manifest.metric.score(test.through(predict), test.labels)
 
 
 def one_by_one(run: Inference, windows: Floats) -> Burst:
-    """About three milliseconds of calls, after a few that bring the weights into the cache."""
+    """Make a burst of about 3 ms of single calls, after a few that bring the weights into cache."""
     singles = [window[None].copy() for window in windows[:: max(1, len(windows) // 64)]]
 
     def burst(calls: Sequence[Floats]) -> float:
@@ -109,8 +107,8 @@ def one_by_one(run: Inference, windows: Floats) -> Burst:
             run(window)
         return (time.perf_counter() - start) * 1e6 / len(calls)
 
-    count = max(8, int(3000 / burst(singles[:8])))
-    return functools.partial(burst, list(islice(cycle(singles), count)))
+    length = max(8, int(3000 / burst(singles[:8])))
+    return functools.partial(burst, list(islice(cycle(singles), length)))
 
 
 def all_at_once(run: Inference, windows: Floats) -> Burst:
@@ -122,7 +120,21 @@ def all_at_once(run: Inference, windows: Floats) -> Burst:
     return burst
 
 
+def pushing(push: Callable[[Any, float], object], frames: Sequence[object], rate: int) -> Burst:
+    """Make a burst that pushes these frames, on a game clock of `rate` frames a second."""
+    starts = count(0, len(frames))
+
+    def burst() -> float:
+        timed = [(frame, number / rate) for number, frame in enumerate(frames, next(starts))]
+        start = time.perf_counter()
+        for frame, t in timed:
+            push(frame, t)
+        return (time.perf_counter() - start) * 1e6 / len(frames)
+
+    return burst
+
+
 def interleaved(bursts: Mapping[Key, Burst], rounds: int = 21) -> dict[Key, float]:
-    """Each one's median. They take turns, so that a noisy moment falls on all alike."""
+    """Return each burst's median time. They take turns, so that noise falls on all alike."""
     times = [[burst() for burst in bursts.values()] for _ in range(rounds)]
     return dict(zip(bursts, np.median(times, axis=0).tolist(), strict=True))

@@ -1,4 +1,4 @@
-"""A frame's cost from Python, C and JavaScript, for the default build's 32 features."""
+"""This part measures a frame's cost from Python, C and JavaScript, on the default 32 features."""
 
 import json
 import shutil
@@ -6,10 +6,8 @@ import struct
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from itertools import count
 from operator import itemgetter
 from pathlib import Path
 
@@ -25,7 +23,7 @@ from ...edge.stream import Frame
 from ...export.c.libraries import WEB, ZIG, host_targets
 from ...train.estimator import shrink
 from . import common, peers
-from .common import Burst, Figure, at_least, interleaved, show
+from .common import Figure, at_least, interleaved, pushing, show
 
 RATE = 60
 PACED_FRAMES = 1200
@@ -38,12 +36,9 @@ Push = Callable[[Frame, float], object]
 
 
 def ring_buffer(framing: Framing, run: Inference, packed: bool) -> Push:
-    """What a user would write, at its fastest. It checks nothing, and knows of no gap or event."""
-    ticks, features, tick_seconds = (
-        framing.window_ticks,
-        len(framing.features),
-        framing.tick_seconds,
-    )
+    """Return the fastest push that a user would write. It has no checks, gaps or events."""
+    ticks, tick_seconds = framing.window_ticks, framing.tick_seconds
+    features = len(framing.features)
     rows = np.zeros((RATE, features), np.float32)
     ring = np.zeros((1, 2 * ticks, features), np.float32)  # twice over, so that no window wraps
     means = [np.full(size, 1 / max(size, 1), np.float32) for size in range(RATE)]
@@ -70,25 +65,12 @@ def ring_buffer(framing: Framing, run: Inference, packed: bool) -> Push:
 
 
 def _ticks() -> Floats:
-    """Unseen players' values. Each lasts 15 frames, as the data has only four rows a second."""
+    """Return unseen players' values. Each lasts 15 frames, as the data has four rows a second."""
     return common.data().test.windows.ticks[:_BURST_TICKS]
 
 
-def _playing(push: Push, frames: Sequence[Frame]) -> Burst:
-    starts = count(0, len(frames))
-
-    def burst() -> float:
-        timed = [(frame, number / RATE) for number, frame in enumerate(frames, next(starts))]
-        start = time.perf_counter()
-        for frame, t in timed:
-            push(frame, t)
-        return (time.perf_counter() - start) * 1e6 / len(frames)
-
-    return burst
-
-
 def _frames(bundle: Bundle) -> list[Frame]:
-    """As a game's dict literal makes them: interned names, in an order of the game's own."""
+    """Make frames as a game's dict literal would: interned names, in the game's own order."""
     names = [sys.intern(name) for name in bundle.manifest.framing.features]
     ticks = [dict(sorted(zip(names, row, strict=True))) for row in _ticks().tolist()]
     return [frame for frame in ticks for _ in range(RATE // 4)]
@@ -116,22 +98,23 @@ def from_python(bundle: Bundle, network: Network) -> Iterator[Figure]:
         raise CheckFailed("the ring buffer and push give different answers")
 
     json_frames = [json.loads(json.dumps(frame)) for frame in frames[:: RATE // 4]]
-    bursts = {name: _playing(make(), frames) for name, make in makers.items()}
+    bursts = {name: pushing(make(), frames, RATE) for name, make in makers.items()}
     for name, changed in (
         ("push, one value None", [{**frame, framing.features[9]: None} for frame in frames]),
         ("push, new key objects each frame", json_frames * (RATE // 4)),
     ):
-        bursts[name] = _playing(makers[ours](), changed)
+        bursts[name] = pushing(makers[ours](), changed, RATE)
     with tempfile.TemporaryDirectory() as scratch:
         found = interleaved(bursts, rounds=61)
         with Recorder(scratch, "timed") as recorder:
-            found |= interleaved({"Recorder.record": _playing(recorder.record, frames)}, rounds=9)
+            recording = pushing(recorder.record, frames, RATE)
+            found |= interleaved({"Recorder.record": recording}, rounds=9)
     show(["from Python", "us a frame"], ([name, f"{us:.2f}"] for name, us in found.items()))
     theirs = min(us for name, us in found.items() if name.startswith("ring"))
     yield at_least("push from Python, against a NumPy ring buffer", theirs / found[ours], 2)
 
 
-# In a process of its own, where nothing else allocates. Each frame is a new dict of new floats.
+# This runs in its own process, where nothing else allocates. Each frame is a dict of new floats.
 _MEMORY = """
 import gc, sys
 import numpy as np

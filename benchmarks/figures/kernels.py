@@ -1,15 +1,16 @@
-"""How close each kernel comes to the limits set by its bytes read and its multiply-adds."""
+"""This part shows how close each kernel comes to its roofline: bytes read and multiply-adds."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from ...edge import Dense, Framing, Manifest, Network
-from ...edge.backends import native, onnx
+from ...edge.backends import native
 from ...edge.network import BLOCK, Scale
 from ...export.c import encodings, libraries, source
 from ...export.onnx import to_onnx
 from ...export.quantise import quantise
+from . import peers
 from .common import Burst, Figure, all_at_once, interleaved, one_by_one, show
 
 _INPUTS = 512
@@ -23,13 +24,13 @@ def _layer(neurons: int, mask: np.ndarray | None = None) -> Network:
 
 
 def limits() -> Iterator[Figure]:
-    """Made-up layers that fill about a third of the L2 cache, with half their inputs zero."""
+    """Time made-up layers that fill about a third of the L2 cache, with half their inputs zero."""
     rng = np.random.default_rng(0)
     windows = rng.uniform(-1, 1, (256, 1, _INPUTS)).astype(np.float32)
     framing = Framing(tuple(map(str, range(_INPUTS))), (0.0,) * _INPUTS, (), 0.25, 1)
     manifest = Manifest(framing, ("y",), {}, simulated=True)
 
-    # The machine's limits, from other people's code: a vector scan, and a batched product.
+    # Other people's code gives the machine's limits: a vector scan, and a batched product.
     # Two lengths are scanned, so that the cost of the call drops out.
     bursts: dict[tuple[str, str], Burst] = {
         ("scan", str(size)): one_by_one(np.ndarray.max, np.ones((1, size), np.uint8))
@@ -41,11 +42,8 @@ def limits() -> Iterator[Figure]:
         def built(network: Network, int8: bool = precision == "int8") -> Network:
             return quantise(network, windows) if int8 else network
 
-        session = onnx.session(to_onnx(built(_layer(2048))))
-        bursts["product", precision] = all_at_once(
-            lambda x, run=session.run: run(None, {"windows": x}),  # type: ignore[misc]
-            windows,
-        )
+        product = peers.onnx_call(to_onnx(built(_layer(2048))))
+        bursts["product", precision] = all_at_once(product, windows)
         in_blocks = np.kron(rng.random((neurons // 4, _INPUTS // 4)) < 0.25, np.ones(BLOCK))
         scattered = rng.random((neurons * 4, _INPUTS)) < 0.1
         for kernel, network in (
@@ -68,9 +66,8 @@ def limits() -> Iterator[Figure]:
         limit = read / bytes_per_us, multiplies * times["product", precision] / (2048 * _INPUTS)
         taken = times[kernel, precision]
         texts = [f"{us:.2f}" for us in (*limit, taken)]
-        rows.append(
-            [f"{kernel} {precision}", f"{read / 1000:.0f}", *texts, f"{max(limit) / taken:.0%}"]
-        )
+        reached = f"{max(limit) / taken:.0%}"
+        rows.append([f"{kernel} {precision}", f"{read / 1000:.0f}", *texts, reached])
     title = f"L2 at {bytes_per_us / 1000:.0f} GB/s"
     show([title, "kB read", "reading us", "multiplying us", "taken us", "of the limit"], rows)
     yield from ()

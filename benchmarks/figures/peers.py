@@ -1,12 +1,13 @@
-"""Other runtimes, each in every set-up that could be its fastest."""
+"""These functions load a network into other runtimes, in every set-up that could be fastest."""
 
 import ctypes
 import logging
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +23,11 @@ from ...export.tflite import to_tflite
 from . import avx2
 
 SetUps = Iterator[tuple[str, str, Inference]]  # precision, set-up, a call for one window
+
+
+def onnx_call(model: bytes) -> Callable[[Any], Any]:
+    run = onnx.session(model).run
+    return lambda windows: run(["scores"], {"windows": windows})[0]
 
 
 def _sessions(precision: str, kind: str, model: bytes, window: Floats) -> SetUps:
@@ -42,9 +48,9 @@ def _sessions(precision: str, kind: str, model: bytes, window: Floats) -> SetUps
     yield precision, f"{kind}bound buffers", bound
 
 
-def onnx_runtime(real: Network, whole: Network, calibration: Floats) -> SetUps:
+def onnx_runtime(real: Network, as_int8: Network, calibration: Floats) -> SetUps:
     yield from _sessions("float32", "", to_onnx(real), calibration[:1])
-    yield from _sessions("int8", "static, ", to_onnx(whole), calibration[:1])
+    yield from _sessions("int8", "static, ", to_onnx(as_int8), calibration[:1])
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch) / "model.onnx"
         path.write_bytes(to_onnx(real))
@@ -69,8 +75,8 @@ def interpreted(model: bytes, resolver: str = "AUTO") -> Inference:
     return run
 
 
-def litert(real: Network, whole: Network, calibration: Floats) -> SetUps:
-    for network in (real, whole):
+def litert(real: Network, as_int8: Network, calibration: Floats) -> SetUps:
+    for network in (real, as_int8):
         model = to_tflite(network)
         yield network.precision, "XNNPACK", interpreted(model)
         yield network.precision, "built-in", interpreted(model, "BUILTIN_WITHOUT_DEFAULT_DELEGATES")
@@ -114,7 +120,7 @@ def _ncnn(network: Network, calibration: Floats, int8: bool, half: bool) -> Infe
     return run
 
 
-def ncnn(real: Network, whole: Network, calibration: Floats) -> SetUps:
+def ncnn(real: Network, as_int8: Network, calibration: Floats) -> SetUps:
     yield "float32", "float32 weights", _ncnn(real, calibration, int8=False, half=False)
     yield "float16", "float16 weights", _ncnn(real, calibration, int8=False, half=True)
     yield "int8", "int8", _ncnn(real, calibration, int8=True, half=False)
@@ -131,8 +137,8 @@ void predict(const float *window, float *score) {
 """
 
 
-def emlearn(real: Network, whole: Network, calibration: Floats) -> SetUps:
-    """It has no scaling layer and no quick Python call, so it gets the C that users would add."""
+def emlearn(real: Network, as_int8: Network, calibration: Floats) -> SetUps:
+    """Compile emlearn's network, with the scaling and the quick Python call that it lacks."""
     scale, layers = real.front.layers[-1], real.dense
     assert isinstance(scale, Scale)
     source = import_module("emlearn.net").c_generate_net_loadable(
@@ -141,11 +147,8 @@ def emlearn(real: Network, whole: Network, calibration: Floats) -> SetUps:
         [layer.bias for layer in layers],
         prefix="net",
     )
-    for name, array in (
-        ("int picked", sources(real)),
-        ("float low", scale.low),
-        ("float gain", scale.gain),
-    ):
+    constants = {"int picked": sources(real), "float low": scale.low, "float gain": scale.gain}
+    for name, array in constants.items():
         source += f"\nstatic const {name}[] = {{{', '.join(map(str, array.tolist()))}}};"
     finish = "clip" if layers[-1].activation == "unit" else ""
     with tempfile.TemporaryDirectory() as scratch:
@@ -169,7 +172,7 @@ RUNTIMES = {"ONNX Runtime": onnx_runtime, "LiteRT": litert, "ncnn": ncnn, "emlea
 
 
 def set_ups(network: Network, calibration: Floats) -> dict[tuple[str, str, str], Inference]:
-    """(runtime, precision, set-up) -> a call for one window, for the network as it is given."""
+    """Map each (runtime, precision, set-up) to a one-window call of the network as it is given."""
     layouts = {"": network}
     # A runtime may gather inputs more slowly than it multiplies them by zero, so offer both.
     if isinstance(network.layers[0], Select):
@@ -177,7 +180,7 @@ def set_ups(network: Network, calibration: Floats) -> dict[tuple[str, str, str],
     return {
         (runtime, precision, name + layout): run
         for layout, real in layouts.items()
-        for whole in [quantise(real, calibration)]
+        for as_int8 in [quantise(real, calibration)]
         for runtime, load in RUNTIMES.items()
-        for precision, name, run in load(real, whole, calibration)
+        for precision, name, run in load(real, as_int8, calibration)
     }

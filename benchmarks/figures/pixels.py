@@ -1,21 +1,19 @@
-"""Models of pixels, on footage of simulated players that the example game records."""
+"""These parts measure models of pixels, on the example game's footage of simulated players."""
 
 import functools
 import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
-from itertools import count, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ...edge import Bundle, Network, Predictor
-from ...edge.backends.onnx import session
 from ...edge.screen import FRAMES, SIZE, Bytes, scale
 from ...export.bundle import make_bundle
 from ...export.onnx import to_onnx
@@ -35,7 +33,8 @@ from ..sweep.privileged import report
 from ..sweep.privileged.plan import PairedSweepData, PrivilegedPlan
 from ..sweep.privileged.summary import STUDENT, estimate
 from ..text import SIMULATED
-from .common import Burst, Figure, at_least, held_out, interleaved, one_by_one, show
+from .common import Figure, at_least, held_out, interleaved, one_by_one, pushing, show
+from .peers import onnx_call
 from .privileged import DEFAULT, UNTAUGHT, compared
 from .startup import metered
 
@@ -43,13 +42,13 @@ PLAYERS, SECONDS = 25, 45
 _GAME = Path(__file__).resolve().parents[2] / "examples/arena/play.py"
 
 
-def _kept(name: str) -> Path:
-    """What takes long is kept between runs. Delete the folder to measure it afresh."""
+def _cache_folder(name: str) -> Path:
+    """Return a folder that keeps slow work between runs. Delete it to measure afresh."""
     return cache() / "figures" / name
 
 
 def _footage() -> Path:
-    if not (folder := _kept(f"footage-{PLAYERS}x{SECONDS}")).exists():
+    if not (folder := _cache_folder(f"footage-{PLAYERS}x{SECONDS}")).exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
         scratch, players = tempfile.mkdtemp(dir=folder.parent), range(1, PLAYERS + 1)
         options = ["--bot", "--headless", "--seconds", str(SECONDS), "--out", scratch, "--player"]
@@ -74,12 +73,10 @@ def _experiment() -> tuple[running.Sweep, list[Network]]:
     """Run the five folds once on 1 s windows, and return the student that each fold chose too."""
     source = PairedSweepData("example game", _videos(), _footage().name, _fold(0))
     plan = PrivilegedPlan([source], windows=[1.0], repeats=[0])
-    sweep = running.run(plan, _kept("protocol"), running.Where(), b"", [])
-    students = []
-    with store.opened(_kept("protocol")) as opened:
-        for (_, fold), row in zip(
-            plan.folds(), (r for r in sweep.rows if r["chosen"]), strict=True
-        ):
+    sweep = running.run(plan, _cache_folder("protocol"), running.Placement(), b"", [])
+    students, chosen = [], [row for row in sweep.rows if row["chosen"]]
+    with store.opened(_cache_folder("protocol")) as opened:
+        for (_, fold), row in zip(plan.folds(), chosen, strict=True):
             keys = {model: key for key, model in plan.pieces(source, fold).items()}
             result = opened.get(keys[STUDENT, row["alpha"]])
             assert result
@@ -89,45 +86,38 @@ def _experiment() -> tuple[running.Sweep, list[Network]]:
 
 @functools.cache
 def _shipped(index: int) -> Bundle:
-    """A fold's student, with a quarter of its filters: the first network that `build` tries."""
+    """Bundle a fold's student with a quarter of its filters, which `build` tries first."""
     fitted = PixelEstimator().restore(_fold(index), _experiment()[1][index])
     pruned = shrink(fitted, budget=Budget(sparsity=fitted.pruning.ladder()[0])).network
     return make_bundle(pruned, fitted.data.manifest, fitted.calibration.windows[:])
 
 
-def _in_onnx(model: bytes) -> Callable[[Any], Any]:
-    run = session(model).run
-    return lambda windows: run(["scores"], {"windows": windows})[0]
-
-
 def experiment() -> Iterator[Figure]:
     sweep, students = _experiment()
     print(SIMULATED, *report.summary(sweep), "", sep="\n\n")
-    counts, right, rows = [], dict[str, list[float]](), []
+    counts, right, size_ratios = [], dict[str, list[float]](), []
     for index, dense in enumerate(students):
         test, files = _fold(index).test, _shipped(index).files
         models = {"dense": to_onnx(dense), "pruned": files["model.onnx"]}
         models["pruned int8"] = files["model.int8.onnx"]
         for name, model in models.items():
-            correct = (test.through(_in_onnx(model)) > 0.5) == test.labels
+            correct = (test.through(onnx_call(model)) > 0.5) == test.labels
             right.setdefault(name, []).extend(np.bincount(test.players, correct[:, 0]))
         counts += np.bincount(test.players).tolist()
-        rows.append(len(models["dense"]) / len(models["pruned int8"]))
+        size_ratios.append(len(models["dense"]) / len(models["pruned int8"]))
 
     def points(found: Any) -> tuple[float, ...]:
         return tuple(100 * share for share in estimate(np.array(found), np.array(counts)))
 
     changes = {name: points(np.subtract(own, right["dense"])) for name, own in right.items()}
-    show(
-        ["student (simulated)", "accuracy, %", "minus dense"],
-        (
-            [name, f"{points(right[name])[0]:.1f}", "{:+.1f} ({:+.1f} to {:+.1f})".format(*change)]
-            for name, change in changes.items()
-        ),
-    )
+    rows = [
+        [name, f"{points(right[name])[0]:.1f}", "{:+.1f} ({:+.1f} to {:+.1f})".format(*change)]
+        for name, change in changes.items()
+    ]
+    show(["student (simulated)", "accuracy, %", "minus dense"], rows)
     change = changes["pruned int8"][0]
     yield Figure("pruned int8 student, points of accuracy", f"{change:+.2f}", ">= -1", change >= -1)
-    yield at_least("pruned int8 student, smaller in ONNX", min(rows), 10)
+    yield at_least("pruned int8 student, smaller in ONNX", min(size_ratios), 10)
 
 
 def default_student() -> Iterator[Figure]:
@@ -153,20 +143,6 @@ def _screens(channels: int) -> list[Bytes]:
         return [np.array(frame.to_ndarray(), np.uint8) for frame in large]
 
 
-def _pushing(push: Callable[[Bytes, float], object], screens: list[Bytes]) -> Burst:
-    """Each screen begins a tick, so each is scaled and runs the model."""
-    clock = count(step=0.25)
-
-    def burst() -> float:
-        start = time.perf_counter()
-        for screen in screens:
-            push(screen, next(clock))
-        return (time.perf_counter() - start) * 1e6 / len(screens)
-
-    burst()
-    return burst
-
-
 def _with_pillow(shrink: Callable[[Any], Any], run: Callable[[Any], Any]) -> Callable[..., Any]:
     from PIL import Image
 
@@ -186,11 +162,10 @@ def _with_pillow(shrink: Callable[[Any], Any], run: Callable[[Any], Any]) -> Cal
 def speed() -> Iterator[Figure]:
     from PIL import Image
 
-    bundle, dense = _shipped(0), _in_onnx(to_onnx(_experiment()[1][0]))
+    bundle, dense = _shipped(0), onnx_call(to_onnx(_experiment()[1][0]))
     windows = _fold(0).test.at_most(8).windows[:]
-    runs = {"dense": dense} | {
-        n: _in_onnx(bundle.files[n]) for n in ("model.onnx", "model.int8.onnx")
-    }
+    runs = {"dense": dense}
+    runs |= {name: onnx_call(bundle.files[name]) for name in ("model.onnx", "model.int8.onnx")}
     runs |= {f"LiteRT {p}": Predictor(bundle, "tflite", p).predict for p in bundle.precisions}
     times = interleaved({name: one_by_one(run, windows) for name, run in runs.items()}, 41)
     shape = Network.from_bytes(bundle.read("network.npz")).shape
@@ -209,14 +184,17 @@ def speed() -> Iterator[Figure]:
         assert np.abs(np.asarray(theirs, int).transpose(2, 0, 1) - scale(screens[0])).max() <= 1
         pushes = {name: _with_pillow(shrink, dense) for name, shrink in peers.items()}
         pushes["push"] = Predictor(bundle, "onnx", "int8").push
-        times = interleaved({name: _pushing(push, screens) for name, push in pushes.items()}, 31)
+        # At four screens a second each begins a tick, so each is scaled and runs the model.
+        bursts = {name: pushing(push, screens, rate=4) for name, push in pushes.items()}
+        interleaved(bursts, rounds=1)  # to warm up
+        times = interleaved(bursts, 31)
         show([f"1280x720 {layout}", "us"], ([name, f"{us:.0f}"] for name, us in times.items()))
         ours = times.pop("push")
         yield at_least(f"push of an {layout} screen", min(times.values()) / ours, 2)
 
 
 def memory() -> Iterator[Figure]:
-    """Each copy of a session is a file of its own, and so is decoded and cached on its own."""
+    """Measure training on copies of the footage. Each is a file, decoded and cached on its own."""
     peaks = []
     for copies in (1, 10):
         with tempfile.TemporaryDirectory(dir=_footage().parent) as scratch:

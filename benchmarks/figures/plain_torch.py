@@ -1,4 +1,4 @@
-"""The paper's experiment as a researcher would script it: the peer of `sweep --protocol paper`.
+"""This script is the peer of `sweep --protocol paper`, written as a researcher would write it.
 
 It borrows the reader, the baselines and the metrics, so that only training and pruning differ.
 It writes no files and draws nothing. torch takes every core, as it does by default.
@@ -56,9 +56,10 @@ def trained(widths: list[int], x: Tensor, y: Tensor) -> nn.Sequential:
 def variance_scores(model: nn.Sequential, x: Tensor, validation: Samples) -> list[Tensor]:
     inputs, sums = [], []
     for module in model:
-        inputs += [x.detach()] * isinstance(module, nn.Linear)
-        x = module(x)
-        sums += [x] * isinstance(module, nn.Linear)
+        before, x = x, module(x)
+        if isinstance(module, nn.Linear):
+            inputs.append(before.detach())
+            sums.append(x)
     loss = (x[:, 0] - torch.from_numpy(validation.labels)).square().sum()
     players = [torch.from_numpy(validation.players == p) for p in np.unique(validation.players)]
     scores = []
@@ -73,7 +74,7 @@ def variance_scores(model: nn.Sequential, x: Tensor, validation: Samples) -> lis
 def pruned(
     model: nn.Sequential, scores: list[Tensor], widths: list[int], level: float
 ) -> Iterator[nn.Sequential]:
-    """By cp-g, cp-vr, cp-l and np-in. `widths` are the hidden ones that np-in leaves."""
+    """Prune by cp-g, cp-vr, cp-l and np-in. `widths` are the hidden ones that np-in leaves."""
     for importance in (None, scores):
         small = copy.deepcopy(model)
         weights = [(layer, "weight") for layer in linear(small)]

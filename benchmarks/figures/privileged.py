@@ -1,4 +1,4 @@
-"""What a teacher gives a student that lacks the privileged columns, on real players."""
+"""These parts measure what a teacher gives a student without privileged columns, on real data."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -24,19 +24,17 @@ _ALPHAS = {DEFAULT: None, "alpha 0.5": 0.5}
 
 
 def compared(title: str, scores: Mapping[str, Sequence[float]], alphas: list[float]) -> Figure:
-    """Prints each model's mean score, and its paired differences. Judges the default's."""
+    """Print each model's mean score and paired differences, and judge the default student's."""
 
     def lead(name: str, rival: str) -> Mean:
         return Mean.of([a - b for a, b in zip(scores[name], scores[rival], strict=True)])
 
     rivals = [name for name in (UNTAUGHT, FUSION) if name in scores]
-    show(
-        [title, "mean, 95% interval", *(f"minus {name}" for name in rivals)],
-        (
-            [name, f"{Mean.of(found):.4f}", *(f"{lead(name, rival):+.4f}" for rival in rivals)]
-            for name, found in scores.items()
-        ),
-    )
+    rows = [
+        [name, f"{Mean.of(found):.4f}", *(f"{lead(name, rival):+.4f}" for rival in rivals)]
+        for name, found in scores.items()
+    ]
+    show([title, "mean, 95% interval", *(f"minus {name}" for name in rivals)], rows)
     print(f"The default's alphas: {alphas}\n")
     gain = lead(DEFAULT, UNTAUGHT)
     return Figure(f"{title}: default minus no teacher", f"{gain:+.4f}", ">= 0", gain.value >= 0)
@@ -56,7 +54,7 @@ def opponents() -> Iterator[Figure]:
 
 
 def skin() -> Iterator[Figure]:
-    """Each fifth of the participants is held out in turn. Only SMOTE balances, to save time."""
+    """Hold out each fifth of the participants in turn. Only SMOTE balances, to save time."""
     plain = StateEstimator(SearchOptions(balance=("smote",)))
     alphas, scores = list[float](), defaultdict(list)
     for fold in range(5):

@@ -1,4 +1,4 @@
-"""The paper's protocol, against a plain torch script that does the same."""
+"""This part times the paper's protocol against a plain torch script that does the same."""
 
 import tempfile
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from .startup import metered
 
 
 def paper_protocol() -> Iterator[Figure]:
-    """Each is a whole process, on every core."""
+    """Time each as a whole process, on every core."""
     with tempfile.TemporaryDirectory() as scratch:
         out, seeds = str(Path(scratch) / "sweep"), str(len(SEEDS))
         command = ("sweep", DATA_SET, "--protocol", "paper", "--seeds", seeds, "--out", out)

@@ -1,8 +1,7 @@
-"""Reading and windowing a made-up log of the size and shape of AGAIN's clean file."""
+"""This part times reading and windowing a made-up log, shaped like AGAIN's clean file."""
 
 import io
 import os
-import re
 import subprocess
 import sys
 import tempfile
@@ -24,6 +23,7 @@ from ...train.data.splits import split_players
 from ...train.data.windows import prepare
 from ...train.logs.columns import LogOptions
 from ...train.logs.reader import read_log
+from ..measure.harness import peak_rss_kb
 from .common import Figure, at_least, show
 
 ROWS, SESSION_ROWS, SESSIONS_EACH = 490_000, 490, 8
@@ -32,7 +32,7 @@ _WINDOW, _DELAY = 12, 4  # ticks
 
 
 def write_log(path: Path, copies: int = 1, rows: int = ROWS) -> None:
-    """Rows at about 3.87 a second. Every cell is filled: a third count, and the rest measure."""
+    """Write about 3.87 rows a second, with no empty cell. A third of the features are counts."""
     rng = np.random.default_rng(0)
     session = np.arange(rows) // SESSION_ROWS
     seconds = rng.uniform(0.25, 0.267, rows).reshape(-1, SESSION_ROWS).cumsum(axis=1).ravel()
@@ -66,7 +66,7 @@ def ours(path: Path) -> TraceData:
 
 
 def with_pandas(path: Path, engine: str = "c") -> dict[str, list[tuple[Floats, Floats, Floats]]]:
-    """For each player, each session's windows, labels, and the training medians.
+    """Return each player's sessions, as their windows, labels and the training medians.
 
     The windows are views, as ours are. It checks nothing, and looks for no leak.
     """
@@ -98,13 +98,13 @@ _WAYS: dict[str, Callable[[Path], object]] = {
 
 
 def _measured(way: str, path: Path) -> tuple[float, float]:
-    """Seconds without the imports, and peak GB, in a fresh process. The file is in the cache."""
+    """Return a fresh process's seconds, without imports, and peak GB. The file is in the cache."""
     seconds, kb = subprocess.check_output([sys.executable, "-m", __name__, way, path]).split()
     return float(seconds), int(kb) * 1024 / 1e9
 
 
 def scale() -> Iterator[Figure]:
-    """It needs 4.3 GB of temporary disk space."""
+    """Time the log, and one ten times as long. This needs 4.3 GB of temporary disk space."""
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch) / "log.csv"
         write_log(path)
@@ -125,6 +125,4 @@ def scale() -> Iterator[Figure]:
 if __name__ == "__main__":
     start = time.perf_counter()
     _WAYS[sys.argv[1]](Path(sys.argv[2]))
-    elapsed = time.perf_counter() - start
-    # getrusage would count the parent's peak too.
-    print(elapsed, *re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text()))
+    print(time.perf_counter() - start, peak_rss_kb())

@@ -1,4 +1,4 @@
-"""The whole routes from a dense network to a small one that a user might take instead."""
+"""These parts compare the other routes that a user might take from a dense to a small network."""
 
 import time
 from collections import defaultdict
@@ -54,7 +54,7 @@ def torch_prune(dense: Network, sparsity: float) -> Network:
 
 
 def _by_torch_pruning(dense: Network, units: int) -> Network:
-    """With this many units left in the first layer, and the same share of each of the others."""
+    """Leave this many units in the first layer, and the same share in each of the others."""
     library, model = import_module("torch_pruning"), _to_torch(dense)
     library.pruner.MagnitudePruner(
         model,
@@ -69,8 +69,9 @@ def _by_torch_pruning(dense: Network, units: int) -> Network:
 def _fine_tuned(
     start: Network, seed: int, targets: Floats, loss: LossFunction, seconds: float | None = None
 ) -> Network:
-    """400 steps, or this much CPU time, at each of three rates. Validation players pick among
-    eight checkpoints of each, and that takes none of the time.
+    """Fine-tune for 400 steps, or for `seconds` of CPU time, at each of three learning rates.
+
+    Validation players pick among eight checkpoints of each, and that takes none of the time.
     """
     (first, *rest), data = start.dense, common.data(seed)
     x = data.train.through(lambda windows: start.front(windows, np.float32))
@@ -99,7 +100,7 @@ def torch_pruning(dense: Network, units: int, seed: int) -> Network:
 
 
 def deep() -> Iterator[Figure]:
-    """Torch-Pruning may fine-tune for as long as the whole of np-vr takes."""
+    """Compare np-vr with Torch-Pruning, which may fine-tune for as long as all of np-vr takes."""
     mse = torch.nn.functional.mse_loss
     for recipe, own_loss in (("default", ccc_loss), ("paper", mse)):
         found = defaultdict(list)
@@ -155,9 +156,8 @@ def compare() -> Iterator[Figure]:
     for name, network in routes.items():
         plain = speed.in_order(network)
         sizes[name] = len(to_onnx(plain))
-        for precision, set_up, run in peers.onnx_runtime(
-            plain, quantise(plain, calibration), calibration
-        ):
+        set_ups = peers.onnx_runtime(plain, quantise(plain, calibration), calibration)
+        for precision, set_up, run in set_ups:
             if precision == "float32":
                 bursts[name, set_up] = one_by_one(run, timed_windows())
     times = common.interleaved(bursts)

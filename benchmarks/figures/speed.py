@@ -1,12 +1,15 @@
-"""The native backend against its peers: one thread, interleaved, each answer checked first."""
+"""These parts time the native backend and its peers in turns, on one thread.
+
+Each one's answers are checked first.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from ...edge import Bundle, CheckFailed, Dense, Network, Predictor, backends
-from ...edge.backends import onnx
+from ...edge import Bundle, CheckFailed, Dense, Floats, Network, Predictor, backends
 from ...edge.bundle import PRECISIONS
 from ...edge.compact import compact, sources
 from ...edge.inputs import Inference
@@ -19,7 +22,7 @@ from ...train.estimator import shrink
 from ...train.pruning import pruners
 from ...train.pruning.options import Budget
 from . import avx2, common, peers
-from .common import Figure, at_least, interleaved, joined, one_by_one, show, timed_windows
+from .common import Figure, all_at_once, at_least, interleaved, one_by_one, show, timed_windows
 
 UNTUNED = ((512, 256, 128), (1000, 300))  # no kernel was tuned on these
 OURS = "native"
@@ -95,7 +98,7 @@ def theirs(timings: list[Timing], field: str, precision: str | None = None) -> f
 
 
 def in_order(network: Network) -> Network:
-    """Uncompacted: every neuron and zero is still there, and inputs are in the window's order."""
+    """Put the inputs in the window's order, and keep every neuron and zero weight."""
     first, *rest = network.dense
     front = compact(network.with_dense([Dense(np.ones((1, network.front.outputs)), np.zeros(1))]))
     order = np.argsort(sources(network))
@@ -105,7 +108,7 @@ def in_order(network: Network) -> Network:
 def sparse() -> Iterator[Figure]:
     for hidden in (DEEP, *UNTUNED):
         for recipe in ("paper", "default"):
-            name, full = f"{joined(hidden)} {recipe}", common.fitted(recipe, hidden)
+            name, full = f"{common.joined(hidden)} {recipe}", common.fitted(recipe, hidden)
             masked = full.pruning.prepare("cp-vr")(0.8)
             networks = {
                 "dense": in_order(full.network),
@@ -114,15 +117,13 @@ def sparse() -> Iterator[Figure]:
                 "90% bp-vr": shrink(full, "bp-vr", Budget(sparsity=0.9)).network,
             }
             print(f"== {name} ==")
-            whole, loose, tight, blocks = race(networks, ours_only="90% bp-vr").values()
-            mine = ours(tight, "int8").net
-            yield at_least(
-                f"{name}, cp-vr, peers uncompacted",
-                theirs(loose, "net") / mine,
-                2 if avx2.held else 4,
-            )
+            whole, uncompacted, compacted, blocks = race(networks, ours_only="90% bp-vr").values()
+            mine = ours(compacted, "int8").net
+            ratio, target = theirs(uncompacted, "net") / mine, 2 if avx2.held else 4
+            yield at_least(f"{name}, cp-vr, peers uncompacted", ratio, target)
             if not avx2.held:
-                yield at_least(f"{name}, cp-vr, peers compacted", theirs(tight, "net") / mine, 2)
+                ratio = theirs(compacted, "net") / mine
+                yield at_least(f"{name}, cp-vr, peers compacted", ratio, 2)
                 ratio = theirs(whole, "net") / ours(blocks, "int8").net
                 yield at_least(f"{name}, bp-vr, peers dense", ratio, 8)
             yield from _dense_figures(name, whole)
@@ -138,23 +139,27 @@ def _dense_figures(name: str, timings: list[Timing]) -> Iterator[Figure]:
 def dense() -> Iterator[Figure]:
     for hidden in ((16,), (33, 17), (100, 100), defaults.HIDDEN, (48, 900)):
         (timings,) = race({"dense": compact(common.fitted(hidden=hidden).network)}).values()
-        yield from _dense_figures(joined(hidden), timings)
+        yield from _dense_figures(common.joined(hidden), timings)
         if hidden == defaults.HIDDEN:
             ratio = theirs(timings, "raw", "float32") / ours(timings, "float32").raw
-            yield at_least(f"{joined(hidden)}, dense float32, whole call", ratio, 2)
+            yield at_least(f"{common.joined(hidden)}, dense float32, whole call", ratio, 2)
 
 
 def _from_c(run: Inference) -> common.Burst:
-    """For many windows the library loops over its one-window function, as a C caller does."""
+    """Time a batch, over which the library loops its one-window function as a C caller would."""
     some = timed_windows()[::4]
     loop = one_by_one(lambda _: run(some), some)
     return lambda: loop() / len(some)
 
 
+def _in_batches(run: Inference, size: int, windows: Floats) -> Floats:
+    return np.vstack([run(windows[i : i + size]) for i in range(0, len(windows), size)])
+
+
 def default_build() -> Iterator[Figure]:
     many = np.resize(common.data().test.windows[:], (100_000, *timed_windows().shape[1:]))
     for hidden in (defaults.HIDDEN, *UNTUNED):
-        name, full = f"default build of {joined(hidden)}", common.fitted("default", hidden)
+        name, full = f"default build of {common.joined(hidden)}", common.fitted("default", hidden)
         small = shrink(full).network
         bundle = common.bundled(small, default_targets())
         model = Predictor(bundle, OURS)
@@ -164,16 +169,12 @@ def default_build() -> Iterator[Figure]:
         kb = max(size for file, size in model_sizes(bundle).items() if ".int8." in file) / 1000
         yield Figure(f"{name}, largest int8 file", f"{kb:.1f} kB", "<= 16 kB", kb <= 16)
 
-        bursts = {"native": common.all_at_once(model.predict, many)}
+        bursts = {"native": all_at_once(model.predict, many)}
         for precision in PRECISIONS:
-            run = onnx.session(bundle.read(backends.artifact("onnx", precision))).run
+            run = peers.onnx_call(bundle.read(backends.artifact("onnx", precision)))
             for size in (64, 1024, len(many)):
-                bursts[f"ONNX Runtime {precision}, {size} at a time"] = common.all_at_once(
-                    lambda w, run=run, size=size: np.vstack(  # type: ignore[misc]
-                        [run(None, {"windows": w[i : i + size]})[0] for i in range(0, len(w), size)]
-                    ),
-                    many,
-                )
+                batched = partial(_in_batches, run, size)
+                bursts[f"ONNX Runtime {precision}, {size} at a time"] = all_at_once(batched, many)
         times = interleaved(bursts, rounds=5)
         show(["100,000 windows", "ms"], ([how, f"{us * 100:.1f}"] for how, us in times.items()))
         mine = times.pop("native")
@@ -191,14 +192,15 @@ def default_build() -> Iterator[Figure]:
             yield at_least(f"{name}, from C", min(times.values()) / mine, 20)
 
 
-def _fresh(bundle: Bundle, backend: str, precision: str, copy: int) -> Inference:
-    """A library is loaded once for each distinct content, so a copy gets a few spare bytes."""
+def _load_copy(bundle: Bundle, backend: str, precision: str, copy: int) -> Inference:
+    """Load an artifact anew. A library gets spare bytes, as the same content loads only once."""
     model = bundle.read(backends.artifact(backend, precision))
-    return backends.get(backend).load(model + bytes(copy * (backend == OURS)), bundle.manifest)
+    spare = bytes(copy) if backend == OURS else b""
+    return backends.get(backend).load(model + spare, bundle.manifest)
 
 
 def never_worse() -> Iterator[Figure]:
-    """Each pruned artifact against the dense one of the same format."""
+    """Compare each pruned artifact's size and time with the dense one's, format by format."""
     for recipe, hidden in (("default", defaults.HIDDEN), ("paper", (512, 256, 128))):
         full = common.fitted(recipe, hidden)
         bundles = dict.fromkeys(["dense", _CONTROL], common.bundled(full.network))
@@ -210,21 +212,19 @@ def never_worse() -> Iterator[Figure]:
         keys = [(title, *kind) for title in bundles for kind in formats]
         size = {(t, b, p): len(bundles[t].read(backends.artifact(b, p))) for t, b, p in keys}
         # A copy's place in memory can cost it half as much again, so take the best of three.
-        copies = interleaved(
-            {
-                (t, b, p, copy): one_by_one(_fresh(bundles[t], b, p, copy), timed_windows())
-                for t, b, p in keys
-                for copy in range(3)
-            },
-            rounds=15,
-        )
+        bursts = {
+            (t, b, p, copy): one_by_one(_load_copy(bundles[t], b, p, copy), timed_windows())
+            for t, b, p in keys
+            for copy in range(3)
+        }
+        copies = interleaved(bursts, rounds=15)
         time = {key: min(copies[*key, copy] for copy in range(3)) for key in keys}
         for what, values in (("size", size), ("time", time)):
             shares = {
                 title: [values[title, *kind] / values["dense", *kind] for kind in formats]
                 for title in list(bundles)[1:]
             }
-            name = f"{joined(hidden)} {recipe}, {what} over dense"
+            name = f"{common.joined(hidden)} {recipe}, {what} over dense"
             rows = ([title, *(f"{x:.2f}" for x in found)] for title, found in shares.items())
             show([name, *map(" ".join, formats)], rows)
             del shares[_CONTROL]

@@ -1,4 +1,4 @@
-"""Whole commands, each in a fresh process."""
+"""These figures come from whole commands, each run in a fresh process."""
 
 import os
 import subprocess
@@ -20,7 +20,7 @@ _METER = (
 
 
 def metered(*arguments: str, **environment: str) -> tuple[float, float]:
-    """Seconds, and the peak GB of the largest process."""
+    """Run Python with these arguments. Return the seconds, and the largest process's peak GB."""
     command = [sys.executable, "-c", _METER, *arguments]
     seconds, kb = subprocess.check_output(command, env={**os.environ, **environment}).split()
     return float(seconds), int(kb) * 1024 / 1e9

@@ -1,4 +1,4 @@
-"""The figures of the state detectors, on stress-predict and the simulated play-test."""
+"""These parts measure the state detectors, on stress-predict and the simulated play-test."""
 
 import functools
 import os
@@ -69,27 +69,26 @@ def simulated() -> StateData:
 
 
 def _outer_fold(data: StateData) -> dict[str, Floats]:
-    """All that a default build does. Each model's outputs for the test players."""
+    """Do all that a default build does, and return each model's outputs for the test players."""
     estimator, test = StateEstimator(), data.test
     detectors = estimator.find_detectors(data)
     network = shrink(estimator.distil(data, detectors)).network
     print(*(state.winner.recipe for state in detectors.study.states.values()), network.shape)
     present = data.development.labels[:, 0] > 0
-    return {
+    outputs = {
         "winner": special.expit(detectors(test.windows)),
         "heart alone": detectors(test.windows, ("skin",)),
         "skin alone": detectors(test.windows, ("heart",)),
         **{kind: fit(data.development, present)(test) for kind, fit in BASELINES.items()},
         "exported": test.through(network),
-        **{
-            f"exported, without {name}": without(test, data.framing, name).through(network)
-            for name in ("heart", "skin")
-        },
     }
+    for name in ("heart", "skin"):
+        outputs[f"exported, without {name}"] = without(test, data.framing, name).through(network)
+    return outputs
 
 
 def fusion() -> Iterator[Figure]:
-    """Each fifth of the participants is held out in turn, from the choice of winner too."""
+    """Hold out each fifth of the participants in turn, from the choice of winner too."""
     areas, later, rates = defaultdict(list), defaultdict(list), []
     for data in map(stress, range(5)):
         found, labels = _outer_fold(data), data.test.labels
@@ -102,14 +101,12 @@ def fusion() -> Iterator[Figure]:
     def lead(of: dict[str, list[float]], name: str) -> Floats:
         return np.asarray(np.subtract(of["winner"], of[name]))
 
-    show(
-        ["model", "by fold", "AUC", "winner's lead", "after the warm-up", "winner's lead"],
-        (
-            [name, " ".join(f"{area:.3f}" for area in areas[name])]
-            + [f"{Mean.of(v):.3f}" for of in (areas, later) for v in (of[name], lead(of, name))]
-            for name in areas
-        ),
-    )
+    rows = [
+        [name, " ".join(f"{area:.3f}" for area in areas[name])]
+        + [f"{Mean.of(v):.3f}" for of in (areas, later) for v in (of[name], lead(of, name))]
+        for name in areas
+    ]
+    show(["model", "by fold", "AUC", "winner's lead", "after the warm-up", "winner's lead"], rows)
     print("mean probability {:.3f}, true rate {:.3f}\n".format(*np.mean(rates, axis=0)))
     for name, target in (("heart alone", 0), ("skin alone", 0), ("logistic", 0.03)):
         gain = lead(areas, name).mean()
@@ -127,26 +124,25 @@ def _thinned(data: StateData, seed: int) -> StateData:
 
 
 def _by_balance(data: StateData) -> Iterator[Floats]:
-    """For each state, the AUC of [balance, classifier, fold], with Early Fusion 2."""
+    """Yield each state's AUCs with Early Fusion 2, as [balance, classifier, fold]."""
     samples, view = data.development, FUSIONS["early2"]
     features = bank(data.framing).fitted(samples.windows)
     channels = [statistic.channel for statistic in features.statistics]
     tables, parts = study.scaled_tables(data, features), splits.pairs(data.folds)
     for labels in samples.labels.T:
-        searching = DetectorSearch(
-            tables, channels, labels > 0, samples.players, data.folds, SearchOptions(), 0
-        )
+        present, players = labels > 0, samples.players
+        search = DetectorSearch(tables, channels, present, players, data.folds, SearchOptions(), 0)
         with study.workers() as pool:
-            searching.add(product([view], ["forward"], BALANCES, CLASSIFIERS), pool)
+            search.add(product([view], ["forward"], BALANCES, CLASSIFIERS), pool)
         found = np.full((len(BALANCES), len(CLASSIFIERS), len(parts)), np.nan)
-        for recipe, scores in searching.log_odds.items():
+        for recipe, scores in search.log_odds.items():
             place = list(BALANCES).index(recipe.balance), list(CLASSIFIERS).index(recipe.classifier)
             found[place] = [auc(scores[rows], labels[rows]) for _, rows in parts]
         yield found
 
 
 def balancing() -> Iterator[Figure]:
-    """Cross-validated on the development players, since this sets a default."""
+    """Compare balancing methods. This sets a default, so only development players score them."""
     data = stress()
     cases = {
         "stress-predict": [data],
@@ -164,14 +160,15 @@ def balancing() -> Iterator[Figure]:
         show([title, *CLASSIFIERS, "mean of five", "less SMOTE's"], rows)
         for gan in GANS if title != "simulated" else ():
             test = stats.ttest_rel(shared[gan], shared["smote"])
-            better += [gan] * int(test.confidence_interval().low > 0)
+            if test.confidence_interval().low > 0:
+                better.append(gan)
     default, found = SearchOptions().balance[0], ", ".join(better) or "neither"
     met = default in (better or ["smote"])
     yield Figure("AC-GANs that clearly beat SMOTE on real data", found, f"default: {default}", met)
 
 
 def _problems(columns: int, draws: int) -> Iterator[tuple[Floats, Floats, Ints, Floats, Floats]]:
-    """Of the papers' size: rows, labels and players to select on; rows and labels to score."""
+    """Yield paper-sized problems: rows, labels and players to fit; rows and labels to test."""
     for data in (stress(), simulated()):
         samples = data.development
         tables = study.scaled_tables(data, bank(data.framing).fitted(samples.windows))
@@ -185,7 +182,7 @@ def _problems(columns: int, draws: int) -> Iterator[tuple[Floats, Floats, Ints, 
 
 
 def against_peer(count: int, columns: int, draws: int) -> tuple[float, Floats]:
-    """The speed-up, and each problem's gain in AUC. The SVM that guides the peer judges both."""
+    """Return the speed-up and each problem's gain in AUC. The peer's own SVM judges both."""
     svm = make_pipeline(StandardScaler(), SVC(gamma=0.5 / count, class_weight="balanced"))
     seconds, areas = defaultdict(list), defaultdict(list)
     for x, labels, players, unseen, answers in _problems(columns, draws):
@@ -205,23 +202,16 @@ def against_peer(count: int, columns: int, draws: int) -> tuple[float, Floats]:
             scores = svm.fit(x[:, chosen], labels).decision_function(unseen[:, chosen])
             areas[name].append(auc(scores, answers))
     gains = {name: np.subtract(own, areas["scikit-learn"]) for name, own in areas.items()}
-    show(
-        [f"{count} of {columns}", "CPU seconds", "AUC on unseen players", "less the peer's"],
-        (
-            [
-                n,
-                f"{np.mean(seconds[n]):.3f}",
-                f"{np.mean(areas[n]):.3f}",
-                f"{Mean.of(gains[n]):+.3f}",
-            ]
-            for n in areas
-        ),
-    )
+    rows = [
+        [n, f"{np.mean(seconds[n]):.3f}", f"{np.mean(areas[n]):.3f}", f"{Mean.of(gains[n]):+.3f}"]
+        for n in areas
+    ]
+    show([f"{count} of {columns}", "CPU seconds", "AUC on unseen players", "less the peer's"], rows)
     return sum(seconds["scikit-learn"]) / sum(seconds["ours"]), gains["ours"]
 
 
 def forward_selection() -> Iterator[Figure]:
-    """Ten large problems, and thirty small ones, which the peer has time for."""
+    """Compare on ten large problems and thirty small ones, which the peer has time for."""
     cases = against_peer(12, 96, 1), against_peer(6, 32, 3)
     yield at_least("forward selection", min(ratio for ratio, _ in cases), 2)
     gain = np.concatenate([gains for _, gains in cases]).mean()
@@ -232,6 +222,5 @@ def whole_build() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as scratch:
         build = ("build", str(_folder()), "--task", "states", "--out", f"{scratch}/run")
         seconds, memory = metered("-m", "affectedge", *build, "--modality", ",".join(MODALITIES))
-    yield Figure(
-        "default build of states", f"{seconds:.0f} s, {memory:.2f} GB", "< 180 s", seconds < 180
-    )
+    measured = f"{seconds:.0f} s, {memory:.2f} GB"
+    yield Figure("default build of states", measured, "< 180 s", seconds < 180)

@@ -1,4 +1,4 @@
-"""Whether the variance term helps: lambda, its sign and the score's form, against none of it."""
+"""This ablation asks whether the variance term helps, for each lambda and form of the score."""
 
 import tempfile
 from collections.abc import Iterator
@@ -20,23 +20,20 @@ _CASES = (  # pruner, recipe, hidden, sparsity
 _FIGURES = ("validation_ccc", "validation_worst_tenth_ccc", "ccc", "worst_tenth_ccc")
 
 
-def tables(folder: str) -> None:
-    for pruner, recipe, hidden, level in _CASES:
-        model = ("--pruner", pruner, "--recipe", recipe, "--hidden", ",".join(map(str, hidden)))
-        grid = ("--sparsity", str(level), "--seeds", str(len(SEEDS)), *_SETTINGS)
-        metered("-m", "affectedge", "sweep", DATA_SET, *model, *grid, "--out", folder)
-        (panel,) = panels(Sweep.open(folder))
-        plain = f"{pruner} λ=0 squares"
-        rows = [
-            [name, *(f"{panel.difference(name, plain, level, f):+.4f}" for f in _FIGURES)]
-            for name in panel.pruners
-            if name != plain
-        ]
-        show([f"{panel.title}, {level:.0%}: less λ=0 squares", *_FIGURES], rows)
-
-
 def ablation() -> Iterator[Figure]:
-    """It has no target: the result stands whichever way it falls."""
+    """Print the differences from λ=0. There is no target: the result stands either way."""
     with tempfile.TemporaryDirectory() as folder:
-        tables(folder)
+        for pruner, recipe, hidden, level in _CASES:
+            widths = ",".join(map(str, hidden))
+            model = ("--pruner", pruner, "--recipe", recipe, "--hidden", widths)
+            grid = ("--sparsity", str(level), "--seeds", str(len(SEEDS)), *_SETTINGS)
+            metered("-m", "affectedge", "sweep", DATA_SET, *model, *grid, "--out", folder)
+            (panel,) = panels(Sweep.open(folder))
+            plain = f"{pruner} λ=0 squares"
+            rows = [
+                [name, *(f"{panel.difference(name, plain, level, f):+.4f}" for f in _FIGURES)]
+                for name in panel.pruners
+                if name != plain
+            ]
+            show([f"{panel.title}, {level:.0%}: less λ=0 squares", *_FIGURES], rows)
     yield from ()

@@ -1,4 +1,4 @@
-"""The part of this package that a device needs in order to be measured."""
+"""A device needs only these source files of the package in order to be measured."""
 
 from pathlib import Path
 

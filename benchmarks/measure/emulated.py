@@ -1,4 +1,4 @@
-"""Measures the real artifacts in the real ARM runtimes, under qemu-user. It reports no times."""
+"""This module runs the artifacts in the real ARM runtimes under qemu-user. It reports no times."""
 
 import logging
 import re
@@ -49,7 +49,7 @@ BOARDS = {
 
 
 def _machine_files(pi: Pi) -> dict[str, bytes]:
-    """Runtimes pick kernels by these files, and crash on the host's."""
+    """Make the board's /proc and /sys files. Runtimes pick kernels by them; the host's crash."""
     architecture = 7 if pi.guest is sysroot.ARMHF else 8
     cpuinfo = "".join(
         f"processor\t: {core}\nBogoMIPS\t: 108.00\nFeatures\t: {pi.features}\n"
@@ -63,7 +63,7 @@ def _machine_files(pi: Pi) -> dict[str, bytes]:
 
 @contextmanager
 def guest_python(pi: Pi, package: Path | None = None) -> Iterator[list[str]]:
-    """The command that starts the board's Python, with this affectedge or the one in `package`."""
+    """Yield the command for the board's Python, with this affectedge or the one in `package`."""
     if not (qemu := shutil.which(pi.guest.qemu)):
         raise InputError(f"{pi.guest.qemu} is not installed; install the package qemu-user")
     root = sysroot.ensure(pi.guest)
@@ -89,27 +89,23 @@ def guest_python(pi: Pi, package: Path | None = None) -> Iterator[list[str]]:
 
 
 def _with_counter(python: list[str], folder: Path) -> list[str]:
-    """The same command with the counting plugin, if this QEMU can load it and it works."""
+    """Add the instruction-counting plugin to the command, if it works with this QEMU."""
     source, at = Path(__file__).parent / "templates/count.c", python.index("-cpu")
     for version in _PLUGIN_VERSIONS:
         plugin = folder / f"count{version}.so"
         settings = (f"-DVERSION={version}", f"-DMARK={harness.MARK}", "-O2", "-shared", "-fPIC")
-        subprocess.run(
-            [ZIG, "cc", *settings, source, "-o", plugin], capture_output=True, check=True
-        )
+        command = [str(ZIG), "cc", *settings, str(source), "-o", str(plugin)]
+        subprocess.run(command, capture_output=True, check=True)
         counting = [*python[:at], "-plugin", str(plugin), *python[at:]]
         trial = [*counting, "-c", f"import os; os.getpgid({harness.MARK})"]
-        if re.search(
-            rb"^instructions [1-9]",
-            subprocess.run(trial, capture_output=True, check=False).stderr,
-            re.M,
-        ):
+        stderr = subprocess.run(trial, capture_output=True, check=False).stderr
+        if re.search(rb"^instructions [1-9]", stderr, re.M):
             return counting
     log.warning("this QEMU takes no plugin, so only the native model's instructions are counted")
     return python
 
 
-def _counted(rows: list[Row], stderr: str) -> list[Row]:
+def _with_counts(rows: list[Row], stderr: str) -> list[Row]:
     marks = iter(map(int, re.findall(r"^instructions (\d+)$", stderr, re.M)))
     counts = [
         round(((calls - empty) - (empty - warm)) / harness.COUNTED_WINDOWS)
@@ -126,15 +122,13 @@ def measure(request: Request, name: str) -> list[Row]:
     library, why_not = library_file(pi.library, bundle.manifest.name), dict[str, str | None]()
     if pi.guest is sysroot.ARMHF:
         why_not["onnx"] = "ONNX Runtime has no 32-bit ARM build"
-    if library not in bundle.files:
-        why_not["native"] = f"the bundle has no {library}"
     if bundle.manifest.screen and not request.backend:
         why_not["numpy"] = "its convolutions take minutes to emulate; ask with --backend numpy"
-    backends = host.runnable(request, bundle, name, why_not)
+    backends = host.runnable(request, bundle, name, library, why_not)
     samples = Samples.from_bytes(request.holdout.read_bytes()) if request.holdout else None
 
-    def exactly(row: Row) -> Row:
-        """The library's own code is counted without QEMU, so whichever QEMU is installed."""
+    def with_native_cost(row: Row) -> Row:
+        """Count the library's own code without QEMU, so that its version doesn't matter."""
         content = bundle.read(at_precision(library, row.precision))
         windows = harness.counted_windows(bundle, samples)
         cost = emulate.profile(content, len(bundle.manifest.outputs), pi.counter, windows)
@@ -145,15 +139,12 @@ def measure(request: Request, name: str) -> list[Row]:
         counting = plain if backends == ["native"] else _with_counter(plain, Path(scratch))
 
         def run(backend: str) -> list[Row]:
-            rows = [
-                Row(name, backend, precision, emulated=True)
-                for precision in request.precisions(bundle)
-            ]
+            rows = [Row(name, backend, p, emulated=True) for p in request.precisions(bundle)]
             if backend != "native":
-                return _counted(*host.run_harness(counting, request, rows))
+                return _with_counts(*host.run_harness(counting, request, rows))
             # Each library has a process to itself, so that one's crash doesn't hide the other.
             rows = [host.run_harness(plain, request, [row])[0][0] for row in rows]
-            return [row if row.error else exactly(row) for row in rows]
+            return [row if row.error else with_native_cost(row) for row in rows]
 
         with ThreadPoolExecutor() as pool:  # nothing is timed, so they can share the cores
             return [row for rows in pool.map(run, backends) for row in rows]

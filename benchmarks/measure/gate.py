@@ -1,4 +1,4 @@
-"""Budgets on measured rows, and their verdicts in the formats that CI systems read."""
+"""The gate checks measured rows against budgets, and writes verdicts in formats that CI reads."""
 
 import json
 import math
@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
-from xml.etree import ElementTree
+from xml.etree.ElementTree import Element, SubElement, tostring
 
 from ...edge import InputError
 from ...edge.storage import from_json
@@ -33,12 +33,11 @@ class Limits:
                 raise InputError(f"--{field.name.replace('_', '-')} takes a number, not {value}")
 
     def check_measurable(self, target: str, emulated: bool, has_players: bool) -> None:
-        """A budget that can't be measured is an error, never a pass."""
+        """Refuse a budget that can't be measured on this target, so that it never just passes."""
         for name, bound in (("ccc", self.min_ccc), ("auc", self.min_auc)):
             if bound is not None and not has_players:
-                raise InputError(
-                    f"--min-{name} needs held-out players; name the run, not its bundle"
-                )
+                fix = "name the run, not its bundle"
+                raise InputError(f"--min-{name} needs held-out players; {fix}")
         if self.max_latency_us is not None and emulated:
             raise InputError(
                 f"--max-latency-us can't be measured on {target}, which is emulated; "
@@ -64,9 +63,8 @@ class Check:
 def read_baseline(path: Path) -> list[Row]:
     try:
         rows = [from_json(Row, row) for row in json.loads(path.read_bytes())["rows"]]
-        if all(
-            isinstance(getattr(r, name), int | float | None) for r in rows for name in _COMPARED
-        ):
+        figures = (getattr(row, name) for row in rows for name in _COMPARED)
+        if all(isinstance(figure, int | float | None) for figure in figures):
             return rows
     except (AttributeError, KeyError, TypeError, ValueError):
         pass
@@ -96,14 +94,14 @@ def _bounds(row: Row, limits: Limits) -> Iterator[tuple[str, float | None, str]]
 
 
 def judge(rows: Sequence[Row], budgeted: Sequence[Row], limits: Limits) -> list[Check]:
-    """Every row must run and be right. The `budgeted` ones must also be within the limits."""
+    """Check that every row ran and was right, and that the `budgeted` ones are within limits."""
     checks = []
     for row in rows:
         detail = row.error or f"{row.max_difference:.1e} from the reference"
         checks.append(Check(row.name, "answers", not row.error, detail))
-        for figure, bound, source in (
-            () if row.error or row not in budgeted else _bounds(row, limits)
-        ):
+        if row.error or row not in budgeted:
+            continue
+        for figure, bound, source in _bounds(row, limits):
             if bound is None:
                 continue
             if (value := getattr(row, figure)) is None:
@@ -120,20 +118,18 @@ def judge(rows: Sequence[Row], budgeted: Sequence[Row], limits: Limits) -> list[
 
 def junit(checks: Sequence[Check], simulated: bool) -> bytes:
     failures = sum(not check.passed for check in checks)
-    name = "affectedge bench" + " (simulated players)" * simulated
-    root = ElementTree.Element("testsuites")
+    name = "affectedge bench (simulated players)" if simulated else "affectedge bench"
+    root = Element("testsuites")
     totals = {"name": name, "tests": str(len(checks)), "failures": str(failures)}
-    suite = ElementTree.SubElement(root, "testsuite", totals)
+    suite = SubElement(root, "testsuite", totals)
     for check in checks:
         detail = re.sub(r"[\x00-\x1f]", " ", check.detail)  # XML can't hold these, even escaped
-        case = ElementTree.SubElement(
-            suite, "testcase", classname=check.artifact, name=check.figure
-        )
+        case = SubElement(suite, "testcase", classname=check.artifact, name=check.figure)
         if check.passed:
-            ElementTree.SubElement(case, "system-out").text = detail
+            SubElement(case, "system-out").text = detail
         else:
-            ElementTree.SubElement(case, "failure", message=detail)
-    content: bytes = ElementTree.tostring(root, "utf-8", xml_declaration=True)
+            SubElement(case, "failure", message=detail)
+    content: bytes = tostring(root, "utf-8", xml_declaration=True)
     return content
 
 
@@ -145,7 +141,8 @@ def markdown(rows: Sequence[Row], checks: Sequence[Check], simulated: bool) -> s
         if check.figure != "answers" or not check.passed
     ]
     parts = [f"## affectedge bench: {f'{failed} failed' if failed else 'passed'}"]
-    parts += [SIMULATED] * simulated
+    if simulated:
+        parts.append(SIMULATED)
     if verdicts:
         parts.append(as_markdown([["artifact", "figure", "", "found"], *verdicts]))
     for title, table in by_target(rows):

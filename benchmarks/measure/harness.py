@@ -1,4 +1,4 @@
-"""Measures artifacts of one backend, in a process of its own. It imports only `edge`.
+"""The harness measures one backend's artifacts in a process of its own. It imports only `edge`.
 
 Arguments: BUNDLE BACKEND PRECISION,... FRAMES|emulated [HOLDOUT]
 It prints a line of JSON for each precision.
@@ -26,7 +26,7 @@ _TIGHT_CALLS = 200  # at least, so that there is a 99th percentile
 
 
 def peak_rss_kb() -> int | None:
-    """This process's own peak. getrusage would report its parent's, where that is higher."""
+    """Return this process's own peak. getrusage would report its parent's, if that is higher."""
     status = Path("/proc/self/status")
     if not status.exists():
         return None
@@ -34,7 +34,7 @@ def peak_rss_kb() -> int | None:
 
 
 def counted_windows(bundle: Bundle, samples: Samples | None) -> Floats:
-    """Real windows where there are any, because some kernels' work depends on the values."""
+    """Pick real windows if there are any, because some kernels' work depends on the values."""
     windows = backends.Answers.of(bundle).windows
     windows = samples.at_most(COUNTED_WINDOWS).windows[:] if samples else windows[::2]
     return np.resize(windows, (COUNTED_WINDOWS, *windows.shape[1:]))
@@ -66,7 +66,7 @@ def _latency(model: Predictor, windows: Floats, frames: int) -> dict[str, float 
 
 
 def _mark_calls(model: Predictor, windows: Floats) -> None:
-    """Three marks: a warm-up, then no calls, then one for each window, each up to its mark."""
+    """Signal the emulator after each of three phases: a warm-up, no calls, one call a window."""
     singles = [window[None].copy() for window in windows]
     for calls in (singles * 2, [], singles):
         for window in calls:
@@ -78,7 +78,7 @@ def _mark_calls(model: Predictor, windows: Floats) -> None:
 def measure(
     folder: Path, backend: str, precision: str, frames: int | None, holdout: Path | None
 ) -> dict[str, object]:
-    """With `frames` None, this is an emulator, and time and memory would be the emulator's."""
+    """Measure one artifact. `frames` is None in an emulator, whose time and memory are skipped."""
     start = time.perf_counter()
     model = Predictor.load(folder, backend, precision)
     # Memory is read before the held-out players are: they are no cost of the model.
@@ -104,11 +104,10 @@ def measure(
 
 def main(folder: str, backend: str, precisions: str, frames: str, holdout: str = "") -> None:
     paced = None if frames == "emulated" else int(frames)
+    samples = Path(holdout) if holdout else None
     for precision in precisions.split(","):
         try:
-            found = measure(
-                Path(folder), backend, precision, paced, Path(holdout) if holdout else None
-            )
+            found = measure(Path(folder), backend, precision, paced, samples)
         except (CheckFailed, InputError) as error:
             found = {"error": str(error)}
         print(json.dumps({"precision": precision, **found}), flush=True)

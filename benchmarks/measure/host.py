@@ -1,6 +1,7 @@
-"""Measures on this machine: one process for each artifact, one at a time. It runs on a board too.
+"""This module measures on the machine that runs it, with one process for each artifact in turn.
 
-Usage: python -m affectedge.benchmarks.measure.host BUNDLE HOLDOUT FRAMES BACKEND PRECISION
+It runs on a board too:
+python -m affectedge.benchmarks.measure.host BUNDLE HOLDOUT FRAMES BACKEND PRECISION
 """
 
 import json
@@ -32,18 +33,14 @@ def board(root: Path = Path("/")) -> Board:
             return None
 
     cpus = re.findall(r"^model name\s*: (.+)", read("proc/cpuinfo") or "", re.M)
-    generic = (
-        f"{cpus[0] if cpus else platform.processor()}, {platform.system()} {platform.machine()}"
-    )
+    cpu = cpus[0] if cpus else platform.processor()
     heat = read("sys/class/thermal/thermal_zone0/temp")
     flags = read("sys/devices/platform/soc/soc:firmware/get_throttled")
     if flags is None and shutil.which("vcgencmd"):
-        asked = subprocess.run(
-            ["vcgencmd", "get_throttled"], capture_output=True, text=True, check=False
-        )
+        asked = subprocess.run(["vcgencmd", "get_throttled"], capture_output=True, text=True)
         flags = asked.stdout.strip().partition("=0x")[2]
     return Board(
-        read("proc/device-tree/model") or generic,
+        read("proc/device-tree/model") or f"{cpu}, {platform.system()} {platform.machine()}",
         read("sys/devices/system/cpu/cpu0/cpufreq/scaling_governor"),
         int(heat) / 1000 if heat else None,
         f"0x{flags}" if flags else None,
@@ -51,11 +48,13 @@ def board(root: Path = Path("/")) -> Board:
 
 
 def runnable(
-    request: Request, bundle: Bundle, target: str, why_not: dict[str, str | None]
+    request: Request, bundle: Bundle, target: str, library: str, why_not: dict[str, str | None]
 ) -> list[str]:
-    """The backends to measure, the default first. One that was named may not be skipped."""
+    """List the backends to measure, the default first. One that was named may not be skipped."""
     kind = bundle.manifest.input
     names = [request.backend] if request.backend else kind.backends
+    if library not in bundle.files:
+        why_not = why_not | {"native": f"the bundle has no {library}"}
     why_not = why_not | {name: kind.note for name in names if name not in kind.backends}
     for name in filter(why_not.get, names):
         if request.backend:
@@ -67,7 +66,7 @@ def runnable(
 def run_harness(
     python: Sequence[str], request: Request, rows: Sequence[Row]
 ) -> tuple[list[Row], str]:
-    """Fill in these rows of one backend from one process. Also returns its standard error."""
+    """Fill in these rows of one backend from one process, and return its standard error too."""
     frames = "emulated" if rows[0].emulated else str(request.frames)
     precisions = ",".join(row.precision for row in rows)
     # -P keeps the user's own modules, in the working folder, from shadowing any of ours.
@@ -88,11 +87,9 @@ def measure(request: Request) -> list[Row]:
         name: None if backends.installed(name) else f"pip install 'affectedge[{name}]'"
         for name in backends.RUNTIMES
     }
-    if library not in bundle.files:
-        why_not["native"] = f"the bundle has no {library}"
     rows = [
         run_harness([sys.executable], request, [Row("host", backend, precision)])[0][0]
-        for backend in runnable(request, bundle, "this machine", why_not)
+        for backend in runnable(request, bundle, "this machine", library, why_not)
         for precision in request.precisions(bundle)
     ]
     here = board()
@@ -121,10 +118,9 @@ def measure_in_memory(
 
 def main(bundle: str, holdout: str, frames: str, backend: str, precision: str) -> None:
     samples = Path(holdout) if holdout else None
+    request = Request(Path(bundle), samples, int(frames), backend or None, precision or None)
     try:
-        rows = measure(
-            Request(Path(bundle), samples, int(frames), backend or None, precision or None)
-        )
+        rows = measure(request)
     except InputError as error:
         sys.exit(str(error))
     print(json.dumps(list(map(asdict, rows))))

@@ -1,4 +1,4 @@
-"""What `bench` is asked, and what it answers. It imports only `edge`, so it runs on the device."""
+"""These records are what `bench` is asked and answers. A device needs only `edge` for them."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,7 +30,7 @@ class Board:
 
 @dataclass(frozen=True)
 class Row:
-    """One artifact on one target. What was not measured is None."""
+    """A Row describes one artifact on one target. What was not measured is None."""
 
     target: str
     backend: str
@@ -54,4 +54,5 @@ class Row:
 
     @property
     def name(self) -> str:
-        return f"{self.target}{' (emulated)' * self.emulated} {self.backend} {self.precision}"
+        target = f"{self.target} (emulated)" if self.emulated else self.target
+        return f"{target} {self.backend} {self.precision}"

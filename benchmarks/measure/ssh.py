@@ -1,4 +1,4 @@
-"""Measures on a real board, through the user's own ssh and its configuration."""
+"""A real board is measured through the user's own ssh and its configuration."""
 
 import io
 import json
@@ -27,10 +27,8 @@ _ADDRESS = re.compile(r"ssh://(\w[\w.-]*@)?(\w[\w.-]*|\[[\da-fA-F:]+\])(:\d+)?")
 
 
 def _archive(request: Request) -> bytes:
-    files = package_files()
-    files |= {
-        f"bundle/{name}": data for name, data in Bundle.open(request.bundle).contents().items()
-    }
+    bundle = Bundle.open(request.bundle).contents()
+    files = package_files() | {f"bundle/{name}": data for name, data in bundle.items()}
     if request.holdout:
         files["holdout.npz"] = request.holdout.read_bytes()
     stream = io.BytesIO()
@@ -43,7 +41,7 @@ def _archive(request: Request) -> bytes:
 
 
 def measure(request: Request, address: str, python: str = "python3") -> list[Row]:
-    """`python` is the board's. It needs NumPy, and whichever runtimes are to be measured."""
+    """Measure with the board's `python`, which needs NumPy and the runtimes to be measured."""
     if not _ADDRESS.fullmatch(address):
         raise InputError(f"{address!r} is not an ssh address; write ssh://user@host:port")
     if not shutil.which("ssh"):

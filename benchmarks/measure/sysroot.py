@@ -1,4 +1,4 @@
-"""A Debian 12 for ARM, with Python and the runtimes, unpacked with no root, Docker or binfmt."""
+"""A sysroot is Debian 12 for ARM with the runtimes, unpacked with no root, Docker or binfmt."""
 
 import logging
 import os
@@ -32,25 +32,15 @@ class Guest:
     wheels: tuple[str, ...]
 
 
-ARM64 = Guest(
-    "arm64",
-    "aarch64",
-    "qemu-aarch64",
-    ("python3.11", "libstdc++6"),
-    ("numpy", "onnxruntime!=1.21.0", "ai-edge-litert"),
-)
+_PACKAGES = ("python3.11", "libstdc++6")
+_ARM64_WHEELS = ("numpy", "onnxruntime!=1.21.0", "ai-edge-litert")
+ARM64 = Guest("arm64", "aarch64", "qemu-aarch64", _PACKAGES, _ARM64_WHEELS)
 # 32-bit ARM has no wheels of NumPy, ONNX Runtime or LiteRT.
-ARMHF = Guest(
-    "armhf",
-    "armv7l",
-    "qemu-arm",
-    ("python3.11", "libstdc++6", "python3-numpy"),
-    ("tflite-runtime",),
-)
+ARMHF = Guest("armhf", "armv7l", "qemu-arm", (*_PACKAGES, "python3-numpy"), ("tflite-runtime",))
 
 
 def pip_install(guest: Guest, folder: Path, requirements: Sequence[str]) -> list[str]:
-    """The command that installs wheels for the guest into a folder."""
+    """Return the command that installs wheels for the guest into a folder."""
     platforms = ["manylinux2014", *(f"manylinux_2_{minor}" for minor in range(17, _GLIBC + 1))]
     return [
         *(sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--only-binary=:all:"),
@@ -69,14 +59,13 @@ def _run(what: str, command: Sequence[str], fix: str) -> None:
 
 
 def ensure(guest: Guest) -> Path:
-    """The guest's root folder. The first use builds it, and it appears whole or not at all."""
+    """Return the guest's root folder. The first use builds it, whole or not at all."""
     root = cache() / f"debian12-{guest.architecture}-{sha256(repr(guest).encode())[:8]}"
     if root.is_dir():
         return root
     if not shutil.which("mmdebstrap"):
-        raise InputError(
-            "mmdebstrap is not installed; install it, and the package debian-archive-keyring"
-        )
+        fix = "install it, and the package debian-archive-keyring"
+        raise InputError(f"mmdebstrap is not installed; {fix}")
     root.parent.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(f"{root}.lock"), tempfile.TemporaryDirectory(dir=root.parent) as scratch:
         if not root.is_dir():  # another process may have built it while we waited

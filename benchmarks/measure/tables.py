@@ -6,12 +6,12 @@ from ..text import TextTable, number
 from .rows import Row
 
 
-def _measure(rows: Sequence[Row]) -> str:
+def _metric_name(rows: Sequence[Row]) -> str:
     return "AUC" if any(row.auc is not None for row in rows) else "CCC"
 
 
 def speed_table(rows: Sequence[Row]) -> TextTable:
-    header = ["artifact", _measure(rows), "kB", "p50 us", "p99 us", "paced p50", "paced p99"]
+    header = ["artifact", _metric_name(rows), "kB", "p50 us", "p99 us", "paced p50", "paced p99"]
     return [[*header, "load ms", "peak MB"]] + [
         [
             f"{row.backend} {row.precision}",
@@ -26,7 +26,7 @@ def speed_table(rows: Sequence[Row]) -> TextTable:
 
 
 def instruction_table(rows: Sequence[Row]) -> TextTable:
-    header = ["artifact", _measure(rows), "difference", "kB", "instructions"]
+    header = ["artifact", _metric_name(rows), "difference", "kB", "instructions"]
     return [[*header, "static B", "stack B"]] + [
         [
             f"{row.backend} {row.precision}",
@@ -43,15 +43,9 @@ def by_target(rows: Sequence[Row]) -> Iterator[tuple[str, TextTable]]:
     for target in dict.fromkeys(row.target for row in rows):
         own = [row for row in rows if row.target == target]
         if board := own[0].board:
-            state = (
-                ("governor", board.governor),
-                ("°C", board.celsius),
-                ("throttled", board.throttled),
-            )
-            known = "".join(f", {name} {value}" for name, value in state if value is not None)
+            state = {"governor": board.governor, "°C": board.celsius, "throttled": board.throttled}
+            known = "".join(f", {key} {value}" for key, value in state.items() if value is not None)
             yield f"{target}: {board.model}{known}", speed_table(own)
         else:
-            yield (
-                f"{target}, emulated: no time is measured. All but native count Python too.",
-                instruction_table(own),
-            )
+            title = f"{target}, emulated: no time is measured. All but native count Python too."
+            yield title, instruction_table(own)

@@ -1,4 +1,4 @@
-"""report.html: one page that needs no other file."""
+"""A run's report.html is one page that needs no other file."""
 
 from pathlib import Path
 from typing import Any

@@ -1,4 +1,4 @@
-"""The report's figures, as SVG text."""
+"""These functions draw the report's figures, and return them as SVG text."""
 
 import io
 import warnings
@@ -48,7 +48,7 @@ def _short(name: str) -> str:
 
 
 def traces(test: Samples, predicted: Floats, by_player: list[float], output: str) -> str:
-    """One session each of up to six players, evenly spaced from the best fitted to the worst."""
+    """Plot one session each of up to six players, evenly spaced from the best fit to the worst."""
     ranked = np.argsort(by_player)[::-1]
     shown = ranked[np.linspace(0, len(ranked) - 1, min(6, len(ranked))).round().astype(int)]
     columns = min(2, len(shown))
@@ -95,14 +95,10 @@ def costs(results: Results) -> str:
     figure = Figure((9, 2.5), layout="constrained")
     size, time = figure.subplots(1, 2, sharey=True)
     places = np.arange(len(results.float32_rows))
-    for name, rows, shift in (
-        ("pruned", results.float32_rows, -0.2),
-        ("dense", results.dense_rows, 0.2),
-    ):
-        for axes, values in (
-            (size, [(row.bytes or 0) / 1000 for row in rows]),
-            (time, [row.latency_p50_us for row in rows]),
-        ):
+    series = ("pruned", results.float32_rows, -0.2), ("dense", results.dense_rows, 0.2)
+    for name, rows, shift in series:
+        kilobytes = [(row.bytes or 0) / 1000 for row in rows]
+        for axes, values in ((size, kilobytes), (time, [row.latency_p50_us for row in rows])):
             label = MODEL_NAMES[name] if axes is size else None
             bars = axes.barh(places + shift, values, 0.38, color=COLOURS[name], label=label)
             axes.bar_label(bars, fmt="%.1f", padding=3, fontsize=8)

@@ -1,9 +1,8 @@
-"""What a run found, as results.json holds it."""
-
-from __future__ import annotations
+"""Results holds what a run found, in the form that results.json stores."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 from ...train.findings import Accuracy, Candidate, Detection, DetectorStudy, Score
 from ..measure.rows import Row
@@ -11,7 +10,7 @@ from ..measure.rows import Row
 
 @dataclass(frozen=True)
 class Results:
-    """Each step fills in its own fields."""
+    """Each step of a build fills in its own fields of the Results."""
 
     # train
     simulated: bool
@@ -40,14 +39,14 @@ class Results:
     def float32_rows(self) -> list[Row]:
         return [row for row in self.rows if row.precision == "float32"]
 
-    def with_scores(self, scores: Mapping[str, Score]) -> Results:
+    def with_scores(self, scores: Mapping[str, Score]) -> Self:
         """Add each model's scores under its name."""
         traces = {name: found for name, found in scores.items() if isinstance(found, Accuracy)}
         states = {name: found for name, found in scores.items() if isinstance(found, dict)}
         return replace(self, accuracy=self.accuracy | traces, detection=self.detection | states)
 
-    def after_training(self) -> Results:
-        """Without what the later steps filled in."""
+    def after_training(self) -> Self:
+        """Return a copy without what the steps after training filled in."""
         later = ("pruned", "int8")
         return replace(
             self,

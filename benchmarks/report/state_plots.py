@@ -1,4 +1,4 @@
-"""The ROC and calibration plots of a study of states, as SVG text."""
+"""These functions draw the ROC and calibration plots of a study of states, as SVG text."""
 
 from collections.abc import Iterator
 from typing import Any

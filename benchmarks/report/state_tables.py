@@ -1,17 +1,9 @@
-"""The tables of a study of states. The first row of each is its header."""
+"""These functions make the tables of a study of states. The first row of each is its header."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from ...train.defaults import BALANCES, CLASSIFIERS, SELECTIONS
-from ...train.findings import (
-    METRICS,
-    Agreement,
-    Detection,
-    DetectorRecipe,
-    DetectorStudy,
-    StateStudy,
-    Trial,
-)
+from ...train.findings import METRICS, Agreement, Detection, DetectorStudy, Trial
 from ..text import TextTable, as_text
 from .results import Results
 
@@ -32,11 +24,10 @@ def _titles(metrics: Iterable[str]) -> list[str]:
 
 def agreement(found: Agreement) -> str:
     kappa = "undefined" if found.kappa is None else f"{found.kappa:.3f}"
+    alone = f" {found.alone:,} more were noted by only one, and are kept." if found.alone else ""
     return (
         f"The observers' kappa is {kappa}: they agree on {found.agreed:,} of the {found.both:,} "
-        "moments that both noted, and the rest are left out."
-        + f" {found.alone:,} more were noted by only one, and are kept."
-        * bool(found.alone)
+        f"moments that both noted, and the rest are left out.{alone}"
     )
 
 
@@ -65,8 +56,8 @@ def _with_interval(scores: Detection, metric: str) -> str:
     return "{} ({:.2f} to {:.2f})".format(value, *ends) if ends else value
 
 
-def areas(results: Results) -> TextTable:
-    """Each model's test AUC. Several states leave no room for the intervals."""
+def auc_table(results: Results) -> TextTable:
+    """Tabulate each model's test AUC. Three states or more leave no room for the intervals."""
     states = list(results.detection["winner"])
 
     def cell(scores: Detection) -> str:
@@ -84,7 +75,7 @@ def held_out(results: Results, state: str) -> TextTable:
 
 
 def dropout(results: Results, shipped: str) -> TextTable:
-    """Empty for a model of one modality."""
+    """Tabulate the AUC without each modality. The table is empty if there is only one."""
     found = results.detection[shipped]
     lost = list(next(iter(found.values())).without)
 
@@ -97,61 +88,47 @@ def dropout(results: Results, shipped: str) -> TextTable:
 
 
 def _best_of_each(
-    study: DetectorStudy,
-    heading: str,
-    group: Callable[[StateStudy, DetectorRecipe], str | None],
-    metrics: Sequence[str],
+    study: DetectorStudy, part: str, heading: str, titles: Mapping[str, str], metrics: Sequence[str]
 ) -> TextTable:
+    """Tabulate the best classifier for each value of one part of the recipe.
+
+    The other parts stay fixed: the winner's view, and the selection and balance of the first trial.
+    """
     table = [["state", heading, "model", *_titles(metrics)]]
     for name, state in study.states.items():
-        groups: dict[str | None, list[Trial]] = {}
+        first, view = state.trials[0].recipe, state.winner.recipe.view
+        fixed = {"view": view, "selection": first.selection, "balance": first.balance}
+        del fixed[part]
+        groups: dict[str, list[Trial]] = {}
         for trial in state.trials:
-            groups.setdefault(group(state, trial.recipe), []).append(trial)
-        for place, title in enumerate(filter(None, groups)):
-            best = max(groups[title], key=lambda trial: trial.scores[study.chosen_by])
+            if all(getattr(trial.recipe, other) == value for other, value in fixed.items()):
+                groups.setdefault(getattr(trial.recipe, part), []).append(trial)
+        for place, (value, trials) in enumerate(groups.items()):
+            best = max(trials, key=lambda trial: trial.scores[study.chosen_by])
             model = CLASSIFIERS[best.recipe.classifier]
             figures = (f"{best.scores[metric]:.3f}" for metric in metrics)
-            table.append(["" if place else name, title, model, *figures])
+            table.append(["" if place else name, titles.get(value, value), model, *figures])
     return table
 
 
-def _first(state: StateStudy, recipe: DetectorRecipe, *names: str) -> bool:
-    """Whether these parts of a recipe are those that every view was tried with."""
-    return all(getattr(recipe, name) == getattr(state.trials[0].recipe, name) for name in names)
-
-
 def fusions(study: DetectorStudy) -> TextTable:
-    """The fusion paper's table: the best classifier of each modality and each fusion."""
-    return _best_of_each(
-        study,
-        "modalities",
-        lambda state, r: r.view if _first(state, r, "selection", "balance") else None,
-        ("auc", "kappa", "accuracy", "f1"),
-    )
+    """Make the fusion paper's table: the best classifier of each modality and each fusion."""
+    return _best_of_each(study, "view", "modalities", {}, ("auc", "kappa", "accuracy", "f1"))
 
 
 def balances(study: DetectorStudy) -> TextTable:
-    """The AC-GAN paper's table: the best classifier of each balancing, on the winner's view."""
-
-    def group(state: StateStudy, recipe: DetectorRecipe) -> str | None:
-        alike = recipe.view == state.winner.recipe.view and _first(state, recipe, "selection")
-        return BALANCES[recipe.balance] if alike else None
-
-    return _best_of_each(
-        study, "balancing", group, ("auc", "accuracy", "f1", "precision", "recall")
-    )
+    """Make the AC-GAN paper's table: the best classifier of each balancing method."""
+    metrics = ("auc", "accuracy", "f1", "precision", "recall")
+    return _best_of_each(study, "balance", "balancing", BALANCES, metrics)
 
 
 def selections(study: DetectorStudy) -> TextTable:
-    def group(state: StateStudy, recipe: DetectorRecipe) -> str | None:
-        alike = recipe.view == state.winner.recipe.view and _first(state, recipe, "balance")
-        return SELECTIONS[recipe.selection] if alike else None
-
-    return _best_of_each(study, "selection", group, ("auc", "kappa", "accuracy", "f1"))
+    metrics = ("auc", "kappa", "accuracy", "f1")
+    return _best_of_each(study, "selection", "selection", SELECTIONS, metrics)
 
 
 def whole_session(study: DetectorStudy) -> TextTable:
-    """Empty unless those statistics were asked for."""
+    """Tabulate what whole-session statistics add. The table is empty unless they were asked for."""
     rows = [
         [name, str(s.with_session.recipe), *(f"{t.scores['auc']:.3f}" for t in trials)]
         for name, s in study.states.items()
@@ -164,4 +141,4 @@ def summary(results: Results, study: DetectorStudy) -> list[str]:
     """Return the paragraphs in which the terminal shows the scores."""
     agreed = [agreement(study.agreement)] if study.agreement else []
     left_out = [f"Left out {name!r}: {why}." for name, why in study.passed_over.items()]
-    return [*agreed, as_text(winners(study)), as_text(areas(results)), *left_out]
+    return [*agreed, as_text(winners(study)), as_text(auc_table(results)), *left_out]

@@ -1,15 +1,8 @@
-"""The tables that both the terminal and the report show. The first row of each is its header."""
+"""Both the terminal and the report show these tables. The first row of each is its header."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
+from ...edge import Network
 from ..text import TextTable, number
-
-if TYPE_CHECKING:
-    from ...edge import Network
-    from .results import Results
-
+from .results import Results
 
 MODEL_NAMES = {
     "pruned": "pruned network",
@@ -32,14 +25,15 @@ def accuracy(results: Results, networks: dict[str, Network]) -> TextTable:
 
 
 def teaching(results: Results) -> list[str]:
-    """What came of a teacher, if there was one."""
-    taught = ", ".join(f"{name} (alpha {a:g})" for name, a in results.alphas.items() if a)
-    untaught = ", ".join(name for name, alpha in results.alphas.items() if not alpha)
-    sentences = [f"A teacher with the privileged columns taught {taught}."] * bool(taught)
-    sentences += [f"The model of {untaught} learnt from the labels alone (alpha 0)."] * bool(
-        untaught
-    )
-    return [" ".join([*sentences, "The bundle reads no privileged column."])] * bool(sentences)
+    """Return a paragraph on what came of the teacher, or none if there was no teacher."""
+    if not results.alphas:
+        return []
+    text = ""
+    if taught := ", ".join(f"{name} (alpha {a:g})" for name, a in results.alphas.items() if a):
+        text += f"A teacher with the privileged columns taught {taught}. "
+    if untaught := ", ".join(name for name, alpha in results.alphas.items() if not alpha):
+        text += f"The model of {untaught} learnt from the labels alone (alpha 0). "
+    return [f"{text}The bundle reads no privileged column."]
 
 
 def against_dense(results: Results) -> TextTable:

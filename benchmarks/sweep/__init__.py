@@ -1,1 +1,1 @@
-"""Long experiments: a plan of tasks, run on many cores or machines, that survives being killed."""
+"""A sweep runs a plan of tasks on many cores or machines, and resumes after being killed."""

@@ -1,4 +1,4 @@
-"""Runs whatever a list of tasks still lacks, and stores each result as it comes."""
+"""The engine runs the pieces of work that have no stored result, and stores each as it ends."""
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -22,7 +22,7 @@ class Engine:
         self._store = store
         self._costs = {name: task.cost for task in tasks for name in task.pieces}
         stored = ((name, store.get(name)) for name in self._costs)
-        # Without their content. A failure isn't stored, so that the next run tries it again.
+        # These omit their content. A failure isn't stored, so that the next run tries it again.
         self.found = {name: Result(result.figures) for name, result in stored if result}
         self._waiting: list[Task] = []
         planned = set(self.found)
@@ -33,7 +33,7 @@ class Engine:
         self._waiting.sort(key=lambda task: -task.cost * len(task.pieces))
 
     def run(self, connect: Callable[[], Workers] | None, changed: Callable[[], None]) -> None:
-        """Without `connect`, all runs in this process. `changed` is called after each result."""
+        """Run all, in this process if `connect` is None, and call `changed` after each result."""
         total, left = len(self._costs), [c for n, c in self._costs.items() if n not in self.found]
         log.info("%d of %d pieces of work were finished before", total - len(left), total)
         work, quiet = sum(left), not (left and log.isEnabledFor(logging.INFO))
@@ -52,20 +52,20 @@ class Engine:
     ) -> Iterator[tuple[Task, Iterable[tuple[str, Result]]]]:
         if connect and not all(task.alone for task in self._waiting):
             with closing(connect()) as workers:
-                yield from self._shared_out(workers)
-        while task := self._next(alone=False) or self._next(alone=True):
-            yield task, self._doomed(task) or results(task, *self._needed(task))
+                yield from self._on_workers(workers)
+        while task := self._take_ready(alone=False) or self._take_ready(alone=True):
+            yield task, self._inherited_failures(task) or results(task, *self._inputs_of(task))
 
-    def _shared_out(self, workers: Workers) -> Iterator[tuple[Task, list[tuple[str, Result]]]]:
+    def _on_workers(self, workers: Workers) -> Iterator[tuple[Task, list[tuple[str, Result]]]]:
         running: dict[Pending, Task] = {}
         retried: set[Task] = set()
         while True:
             room = workers.count()
-            while len(running) < room and (task := self._next(alone=False)):
-                if doomed := self._doomed(task):
-                    yield task, doomed
+            while len(running) < room and (task := self._take_ready(alone=False)):
+                if failures := self._inherited_failures(task):
+                    yield task, failures
                 else:
-                    running[workers.submit(task, *self._needed(task))] = task
+                    running[workers.submit(task, *self._inputs_of(task))] = task
             if not running:
                 return
             wait(running, timeout=2, return_when=FIRST_COMPLETED)
@@ -82,18 +82,18 @@ class Engine:
                     finished = [(name, failure(error)) for name in task.pieces]
                 yield task, finished
 
-    def _next(self, alone: bool) -> Task | None:
-        """A task whose needs have ended. Those with needs go first, so that rows come early."""
+    def _take_ready(self, alone: bool) -> Task | None:
+        """Take a task whose needs have ended. Those with needs go first, so rows come early."""
         ready = [t for t in self._waiting if t.alone == alone and self.found.keys() >= {*t.needs}]
         if task := max(ready, key=lambda task: bool(task.needs), default=None):
             self._waiting.remove(task)
         return task
 
-    def _doomed(self, task: Task) -> list[tuple[str, Result]]:
-        """Its pieces' failures, if something that it needs has failed."""
+    def _inherited_failures(self, task: Task) -> list[tuple[str, Result]]:
+        """Return a failure for each of a task's pieces, if something that it needs has failed."""
         failed = [self.found[name] for name in task.needs if self.found[name].error]
         return [(name, Result(error=failed[0].error)) for name in task.pieces] if failed else []
 
-    def _needed(self, task: Task) -> list[bytes]:
+    def _inputs_of(self, task: Task) -> list[bytes]:
         stored = (self._store.get(name) for name in task.needs)
         return [result.content for result in stored if result]

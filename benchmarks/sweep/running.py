@@ -1,6 +1,4 @@
-"""From a plan to its folder. Any experiment that can be put as a Plan gets all of this."""
-
-from __future__ import annotations
+"""This module runs any experiment that is put as a Plan, and writes its folder."""
 
 import csv
 import functools
@@ -11,7 +9,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 from ...edge import InputError
 from ..text import as_cell
@@ -29,7 +27,7 @@ Rows = list[dict[str, Any]]
 
 @dataclass(frozen=True)
 class Sweep:
-    """What a sweep found. Each table is also a CSV file of its name."""
+    """A Sweep holds the tables that a sweep found. Each is also a CSV file of the same name."""
 
     tables: dict[str, Rows]  # "results" and others; a row that failed has an "error"
     credits: list[str]
@@ -53,7 +51,7 @@ class Sweep:
         return files | {SUMMARY: json.dumps(summary).encode() + b"\n"}
 
     @classmethod
-    def open(cls, folder: str | os.PathLike[str]) -> Sweep:
+    def open(cls, folder: str | os.PathLike[str]) -> Self:
         path = Path(folder) / SUMMARY
         if not path.is_file():
             raise InputError(f"{folder} has no {SUMMARY}; name a folder that `sweep` wrote")
@@ -65,14 +63,14 @@ class Plan(Protocol):
     def tasks(self) -> Sequence[Task]: ...
 
     def tables(self, found: Mapping[str, Result]) -> dict[str, Rows]:
-        """The rows of the pieces that have ended. Those of "results" say if they are simulated."""
+        """Tabulate the pieces that have ended. Rows of "results" say if they are simulated."""
 
     def report(self, sweep: Sweep) -> Mapping[str, bytes]:
-        """report.html, and the files that go with it."""
+        """Return report.html, and the files that go with it."""
 
 
 def _csv(rows: Rows) -> bytes:
-    """Lists stay in sweep.json."""
+    """Write rows as CSV, without the columns of lists, which only sweep.json holds."""
     names = dict.fromkeys(n for row in rows for n, v in row.items() if not isinstance(v, list))
     text = io.StringIO()
     writer = csv.DictWriter(text, names, extrasaction="ignore", lineterminator="\n")
@@ -82,8 +80,8 @@ def _csv(rows: Rows) -> bytes:
 
 
 @dataclass(frozen=True)
-class Where:
-    """Neither of these changes a result."""
+class Placement:
+    """A Placement says where the tasks run, which changes no result."""
 
     jobs: int | None = None  # processes on this machine; by default, one for each core
     scheduler: str | None = None  # a Dask scheduler's address
@@ -104,7 +102,7 @@ class Where:
 
 
 def run(
-    plan: Plan, out: str | os.PathLike[str], where: Where, config: bytes, credits: list[str]
+    plan: Plan, out: str | os.PathLike[str], where: Placement, config: bytes, credits: list[str]
 ) -> Sweep:
     """Do what `out` lacks of the plan. Its files then show this plan's results, and no others."""
     with store.opened(out) as opened:

@@ -1,4 +1,4 @@
-"""A sweep's folder: every result that was ever finished in it, and the files made from them."""
+"""A sweep's folder stores every result ever finished in it, and the files made from them."""
 
 import json
 import os
@@ -6,7 +6,6 @@ import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
 
 from ...edge import InputError
 from ...edge.storage import Format, sha256, write_files
@@ -36,7 +35,7 @@ class Store:
         database.executescript(_TABLES)
 
     def get(self, key: str) -> Result | None:
-        """A result that is damaged counts as missing, and so is worked out again."""
+        """Return a stored result. A damaged one counts as missing, and is worked out again."""
         query = "SELECT CAST(figures AS BLOB), content, hash FROM results WHERE key = ?"
         for figures, content, digest in self._database.execute(query, [key]):
             if sha256(key.encode() + figures + content) == digest:
@@ -58,7 +57,7 @@ class Store:
         for name in ours - files.keys():
             if (self.folder / name).resolve().is_relative_to(self.folder.resolve()):
                 (self.folder / name).unlink(missing_ok=True)
-        self._list(files)
+        self._record_files(files)
         partial = self.folder / ".partial"
         for name, content in files.items():
             partial.unlink(missing_ok=True)
@@ -66,11 +65,10 @@ class Store:
             (self.folder / name).parent.mkdir(exist_ok=True)
             partial.replace(self.folder / name)
 
-    def _list(self, names: Iterable[str]) -> None:
-        rows: list[Any] = [[name] for name in names]
+    def _record_files(self, names: Iterable[str]) -> None:
         with self._database:
             self._database.execute("DELETE FROM files")
-            self._database.executemany("INSERT INTO files VALUES (?)", rows)
+            self._database.executemany("INSERT INTO files VALUES (?)", [[name] for name in names])
 
 
 def check_folder(folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""Work, in pieces that are named by all that decides their results."""
+"""Work is split into pieces, each keyed by a hash of all that decides its result."""
 
 import functools
 import json
@@ -11,7 +11,7 @@ from typing import Any
 
 from ...edge.storage import sha256
 
-_DECIDING = ("edge", "export", "train", "benchmarks/measure", "benchmarks/sweep")
+_HASHED_FOLDERS = ("edge", "export", "train", "benchmarks/measure", "benchmarks/sweep")
 _ONE_AT_A_TIME = threading.Lock()  # training sets the thread count of the whole process
 
 
@@ -24,7 +24,7 @@ class Result:
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """Pieces of work that share a preparation. It is pickled, so it may run anywhere."""
+    """A Task groups pieces of work that share a preparation. It is pickled to run anywhere."""
 
     title: str
     prepare: Callable[..., Callable[[Any], Result]]  # given the content of each of `needs`
@@ -39,7 +39,7 @@ def failure(error: BaseException) -> Result:
 
 
 def results(task: Task, *needed: bytes) -> Iterator[tuple[str, Result]]:
-    """Each piece's result. One that fails doesn't stop the others."""
+    """Yield each piece's result. One that fails doesn't stop the others."""
     prepared = functools.cache(lambda: task.prepare(*needed))
     for name, piece in task.pieces.items():
         try:
@@ -53,7 +53,7 @@ def results(task: Task, *needed: bytes) -> Iterator[tuple[str, Result]]:
 def code_digest() -> str:
     """Hash the source that can change a result. Line ends and the installed path don't count."""
     package = Path(__file__).parents[2]
-    paths = (path for folder in _DECIDING for path in (package / folder).rglob("*"))
+    paths = (path for folder in _HASHED_FOLDERS for path in (package / folder).rglob("*"))
     texts = {
         path.relative_to(package).as_posix(): path.read_text(encoding="utf-8")
         for path in paths

@@ -1,4 +1,4 @@
-"""Where tasks run: processes on this machine, or the workers of a Dask scheduler."""
+"""Tasks run in processes on this machine, or on the workers of a Dask scheduler."""
 
 import logging
 import os
@@ -20,15 +20,15 @@ _CONNECT_SECONDS = 10
 
 class Workers(Protocol):
     def count(self) -> int:
-        """How many tasks may run at once, just now."""
+        """Return how many tasks may run at once, just now."""
 
     def submit(self, task: Task, *needed: bytes) -> Pending: ...
 
     def close(self) -> None: ...
 
 
-def _end_with(parent: int) -> None:
-    """A sweep that is killed outright can't stop its workers, so each watches for that."""
+def _exit_with_parent(parent: int) -> None:
+    """Exit when the parent does, because a sweep that is killed can't stop its workers."""
 
     def watch() -> None:
         while os.getppid() == parent:
@@ -39,7 +39,7 @@ def _end_with(parent: int) -> None:
 
 
 class Processes:
-    """Each has a pool of its own, so that one that crashes takes no other's task with it."""
+    """Each process has a pool of its own, so that a crash takes no other task with it."""
 
     def __init__(self, jobs: int) -> None:
         self._jobs = jobs
@@ -60,7 +60,7 @@ class Processes:
         else:
             one_thread = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
             pool = loky.ProcessPoolExecutor(
-                1, initializer=_end_with, initargs=[os.getpid()], env=one_thread
+                1, initializer=_exit_with_parent, initargs=[os.getpid()], env=one_thread
             )
         try:
             self._latest[pool] = pool.submit(perform, task, code_digest(), *needed)
@@ -75,7 +75,7 @@ class Processes:
 
 
 class Cluster:
-    """Workers may come and go. Dask gives a lost worker's task to another."""
+    """A Cluster's workers may come and go. Dask gives a lost worker's task to another."""
 
     def __init__(self, address: str) -> None:
         require("cluster")

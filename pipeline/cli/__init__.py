@@ -1,4 +1,4 @@
-"""The command line's front door. It imports nothing heavy until a command is named."""
+"""The command line starts here, and imports nothing heavy until a command is named."""
 
 import argparse
 import io
@@ -35,7 +35,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parse(words: Sequence[str]) -> argparse.Namespace:
-    """Only the named command's subparser is filled in, so that `--help` doesn't wait for NumPy."""
+    """Parse with only the named command's options, so that `--help` doesn't wait for NumPy."""
     parser = _Parser(
         "affectedge",
         description="Turn play-test logs into a player-affect model that fits in a game's frame.",

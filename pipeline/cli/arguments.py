@@ -103,9 +103,8 @@ def sweep(parser: ArgumentParser) -> None:
     usual = sweep_options.SPARSITY
     _add_steps(parser, "logs")
     parser.add_argument("--out", metavar="DIR", required=True, help="where to write, or resume")
-    about = (
-        f"{' or '.join(sweep_options.PROTOCOLS)}: a paper's experiment, but for the options given"
-    )
+    protocols = " or ".join(sweep_options.PROTOCOLS)
+    about = f"{protocols}: a paper's experiment, but for the options given"
     parser.add_argument("--protocol", metavar="NAME", help=about)
     about = f"how many, from --seed on [{usual.settings['seeds']}]"
     parser.add_argument("--seeds", metavar="N", help=about)
@@ -157,7 +156,7 @@ def _add_steps(parser: ArgumentParser, *steps: str) -> None:
 
 
 def _add_options(group: Any, names: Iterable[str], axes: Mapping[str, Any] | None = None) -> None:
-    """An option that takes a list, or is one of a sweep's `axes`, adds up when it is repeated."""
+    """Add options of Config. One that takes a list, or is among the `axes`, may be repeated."""
     for name in names:
         default, about = axes[name] if axes else _OPTIONS[name].default, _OPTIONS[name].metadata
         shown = ",".join(map(str, default)) if isinstance(default, tuple) else default

@@ -1,4 +1,4 @@
-"""What each command does with its arguments, and what it prints. Each is a function of its name."""
+"""Each function here runs the command of the same name, and prints its outcome."""
 
 import argparse
 import json
@@ -82,8 +82,9 @@ def bench(args: argparse.Namespace, options: dict[str, Any]) -> None:
     if args.json:
         print(json.dumps(asdict(found), indent=2))
     else:
-        parts = [f"{title}\n{as_text(table)}" for title, table in by_target(found.rows)]
-        print(*[SIMULATED] * found.simulated, *parts, sep="\n\n")
+        parts = [SIMULATED] if found.simulated else []
+        parts += [f"{title}\n{as_text(table)}" for title, table in by_target(found.rows)]
+        print(*parts, sep="\n\n")
     if args.junit:
         args.junit.write_bytes(gate.junit(found.checks, found.simulated))
     if args.markdown:

@@ -1,4 +1,4 @@
-"""What the command line prints about a run, a bundle or a log."""
+"""These functions write the summaries that are printed of a run, a bundle or a sweep."""
 
 from __future__ import annotations
 
@@ -36,7 +36,8 @@ def run_summary(run: Run, out: str | os.PathLike[str]) -> str:
         note = "Its features were scaled over whole sessions, so this model can't stream in a game."
         return "\n\n".join([*parts, f"The report is {Path(out) / 'report.html'}. {note}"])
     features = run.manifest.framing.features
-    frame = ", ".join([*(f"{name!r}: ..." for name in features[:2]), *["..."][: len(features) - 2]])
+    frame = ", ".join(f"{name!r}: ..." for name in features[:2])
+    frame += ", ..." if len(features) > 2 else ""
     found = "probabilities" if run.manifest.task == "states" else "score"
     given, about = "values", f"a dict with the names in model.features: {{{frame}}}"
     if run.manifest.screen:

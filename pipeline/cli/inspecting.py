@@ -1,4 +1,4 @@
-"""What `inspect` shows of a log: all that was understood of it, before anything is trained."""
+"""The `inspect` command shows all that was understood of a log, before anything is trained."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -27,8 +27,8 @@ def summary(config: Config) -> str:
         f"{sum(len(session.times) for session in sessions):,} rows in {len(paths)} file(s): "
         f"{len({session.player for session in sessions})} player(s), {len(sessions)} session(s), "
         f"{1 / windows.row_interval(sessions):.3g} rows a second, ticks of {tick:g} s.",
-        *_streams(source),
-        _gaps(np.concatenate(gaps)),
+        *_describe_streams(source),
+        _describe_gaps(np.concatenate(gaps)),
     ]
     if source.scaled_by_session:
         lines.append("Its features are scaled over whole sessions, so a model of it can't stream.")
@@ -37,30 +37,29 @@ def summary(config: Config) -> str:
         other = "" if config.observers else " For observed states, give --task states."
         lines.append(f"There is no label. Name it with --label, or add a file of labels.{other}")
     elif config.observers:
-        lines += _observations(source)
+        lines += _describe_observations(source)
     else:
         try:
             learnt_from = windows.labelled(source)
             lines.append(f"{len(learnt_from)} session(s) have a label that changes.")
         except InputError as error:
             lines.append(f"A trace can't be learnt from it yet: {error}.")
-    return "\n\n".join(
-        ["\n".join(lines), _sessions(sessions, gaps), _columns(source, learnt_from, config)]
-    )
+    tables = _session_table(sessions, gaps), _column_tables(source, learnt_from, config)
+    return "\n\n".join(["\n".join(lines), *tables])
 
 
-def _streams(source: Log) -> Iterator[str]:
+def _describe_streams(source: Log) -> Iterator[str]:
     for stream in source.streams if len(source.streams) > 1 else ():
         places = [source.features.index(name) for name in stream]
         times = [s.times[np.isfinite(s.rows[:, places]).any(axis=1)] for s in source.sessions]
         steps = [clocks.interval(its) for its in times if len(its)]
         yield (
             f"A stream of {1 / np.median(steps):.3g} rows a second, in {len(steps)} session(s), "
-            f"has {', '.join(map(repr, stream[:8]))}{', ...' * (len(stream) > 8)}."
+            f"has {', '.join(map(repr, stream[:8]))}{', ...' if len(stream) > 8 else ''}."
         )
 
 
-def _observations(source: Log) -> Iterator[str]:
+def _describe_observations(source: Log) -> Iterator[str]:
     noted = np.concatenate([s.observations.values for s in source.sessions if s.observations])
     for role, words in zip(("label", "second label"), noted.T, strict=False):
         counts = Counter(filter(None, words.tolist()))
@@ -69,7 +68,7 @@ def _observations(source: Log) -> Iterator[str]:
             yield f"{source.roles[role]!r} has {counts.total():,} observation(s): {common}."
 
 
-def _gaps(gaps: Floats) -> str:
+def _describe_gaps(gaps: Floats) -> str:
     if not len(gaps):
         return "No gap is longer than a window."
     return (
@@ -78,21 +77,14 @@ def _gaps(gaps: Floats) -> str:
     )
 
 
-def _sessions(sessions: Sequence[Session], gaps: Sequence[Floats]) -> str:
-    rows = [
-        [
-            repr(session.player),
-            repr(session.name),
-            f"{len(session.times):,}",
-            f"{np.ptp(session.times):,.1f}",
-            f"{1 / windows.row_interval([session]):.3g}" if np.ptp(session.times) else "",
-            str(len(its_gaps)),
-            f"{len(noted.times):,}"
-            if (noted := session.observations)
-            else f"{np.isfinite(session.labels).mean():.0%}",
-        ]
-        for session, its_gaps in zip(sessions, gaps, strict=True)
-    ]
+def _session_table(sessions: Sequence[Session], gaps: Sequence[Floats]) -> str:
+    rows = []
+    for session, its_gaps in zip(sessions, gaps, strict=True):
+        seconds, noted = np.ptp(session.times), session.observations
+        rate = f"{1 / windows.row_interval([session]):.3g}" if seconds else ""
+        labelled = f"{len(noted.times):,}" if noted else f"{np.isfinite(session.labels).mean():.0%}"
+        figures = f"{len(session.times):,}", f"{seconds:,.1f}", rate, str(len(its_gaps)), labelled
+        rows.append([repr(session.player), repr(session.name), *figures])
     header = ["player", "session", "rows", "seconds", "rate", "gaps", "labelled"]
     if len(rows) <= _MOST_SESSIONS:
         return as_text([header, *rows])
@@ -102,7 +94,7 @@ def _sessions(sessions: Sequence[Session], gaps: Sequence[Floats]) -> str:
     return f"The shortest and the longest sessions:\n{table}"
 
 
-def _columns(source: Log, learnt_from: Sequence[Session], config: Config) -> str:
+def _column_tables(source: Log, learnt_from: Sequence[Session], config: Config) -> str:
     left_out = source.left_out | leaks.unusable(source, learnt_from)
     sessions = source.sessions
     filled = np.sum([np.isfinite(s.rows).sum(axis=0) for s in sessions], axis=0)

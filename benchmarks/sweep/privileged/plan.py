@@ -1,8 +1,8 @@
-"""`sweep --protocol privileged`: the paper's experiment, as a plan of tasks."""
+"""This plan splits the paper's experiment on privileged information into tasks, one a fold."""
 
-import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -17,7 +17,7 @@ from ..running import Rows, Sweep
 from ..tasks import Result, Task, key
 from .summary import FUSION, MAJORITY, NO_TEACHER, PIXEL_ONLY, STUDENT, TEACHER, summarise
 
-Contender = tuple[str, float | None]  # and its alpha
+Model = tuple[str, float | None]  # the model's name, and a student's alpha
 FoldIndex = tuple[float, int, int]  # the window's seconds, the repeat, and which of the five
 
 
@@ -30,7 +30,7 @@ class PairedSweepData:
 
     @property
     def untaught(self) -> str:
-        """The student's network with no teacher."""
+        """Return the name of the student's network when it has no teacher."""
         return PIXEL_ONLY if self.example.screen else NO_TEACHER
 
 
@@ -46,8 +46,8 @@ class PrivilegedPlan:
     def folds(self) -> Iterator[tuple[PairedSweepData, FoldIndex]]:
         return product(self.sources, product(self.windows, self.repeats, range(protocol.FOLDS)))
 
-    def pieces(self, source: PairedSweepData, fold: FoldIndex) -> dict[str, Contender]:
-        models: list[Contender] = [(n, None) for n in (MAJORITY, TEACHER, source.untaught, FUSION)]
+    def pieces(self, source: PairedSweepData, fold: FoldIndex) -> dict[str, Model]:
+        models: list[Model] = [(n, None) for n in (MAJORITY, TEACHER, source.untaught, FUSION)]
         models += [(STUDENT, alpha) for alpha in self.alphas]
         causes = "privileged", source.identity, self.label_delay, self.max_epochs
         return {key(*causes, fold, model): model for model in models}
@@ -56,7 +56,7 @@ class PrivilegedPlan:
         return [
             Task(
                 f"{source.name}, {fold[0]:g} s, repeat {fold[1]}, fold {fold[2]}",
-                functools.partial(_fold, source.paired, fold, self.label_delay, self.max_epochs),
+                partial(_prepare_fold, source.paired, fold, self.label_delay, self.max_epochs),
                 self.pieces(source, fold),
             )
             for source, fold in self.folds()
@@ -88,9 +88,9 @@ class PrivilegedPlan:
         return report(sweep, {source.name: source.paired.privileged for source in self.sources})
 
 
-def _fold(
+def _prepare_fold(
     paired: PairedData, fold: FoldIndex, label_delay: float, max_epochs: int
-) -> Callable[[Contender], Result]:
+) -> Callable[[Model], Result]:
     from ....train.nn.loop import one_thread
     from ....train.pixels.estimator import screen_branch
     from ....train.privileged.networks import TEST, VALIDATION, FoldClassifiers, summary_branch
@@ -102,7 +102,7 @@ def _fold(
     train, validation, test = data.parts.values()
 
     def scored(high: Sequence[Floats]) -> dict[str, Any]:
-        """`high` is the probabilities for the validation and for the test windows."""
+        """Score the probabilities of the high class, for the validation and the test windows."""
         checked, right = (
             (found > 0.5) == part.labels[:, 0]
             for found, part in zip(high, (validation, test), strict=True)
@@ -118,12 +118,11 @@ def _fold(
             "counts": np.bincount(test.players, minlength=len(test.names)).tolist(),
         }
 
-    def work(piece: Contender) -> Result:
+    def work(piece: Model) -> Result:
         name, alpha = piece
         if name == MAJORITY:
-            return Result(
-                scored([np.full(len(p), train.labels.mean()) for p in (validation, test)])
-            )
+            base_rate = train.labels.mean()
+            return Result(scored([np.full(len(part), base_rate) for part in (validation, test)]))
         with one_thread():
             others = {TEACHER: lambda: classifiers.teacher, FUSION: classifiers.fusion}
             model = others[name]() if name in others else classifiers.student(alpha or 0.0)

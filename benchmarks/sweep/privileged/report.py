@@ -1,4 +1,4 @@
-"""The tables and the figure of `sweep --protocol privileged`."""
+"""These functions make the tables and the figure of `sweep --protocol privileged`."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -22,12 +22,12 @@ _COLOURS = {
 }
 
 
-def _of(sweep: Sweep, table: str, dataset: str) -> Rows:
+def _rows_of(sweep: Sweep, table: str, dataset: str) -> Rows:
     return [row for row in sweep.tables[table] if row["dataset"] == dataset]
 
 
 def _by_window(rows: Rows, name: str, value: str, title: str, sign: str = "") -> TextTable:
-    """A row for each `name`, and a column for each window, in percentage points."""
+    """Tabulate percentage points, with a row for each `name` and a column for each window."""
     windows = list(dict.fromkeys(row["window"] for row in rows))
     cells = {
         (row[name], row["window"]): "{:{s}.1f} ({:{s}.1f} to {:{s}.1f})".format(
@@ -42,11 +42,11 @@ def _by_window(rows: Rows, name: str, value: str, title: str, sign: str = "") ->
 
 
 def accuracies(sweep: Sweep, dataset: str) -> TextTable:
-    return _by_window(_of(sweep, "summary", dataset), "model", "accuracy", "accuracy, %")
+    return _by_window(_rows_of(sweep, "summary", dataset), "model", "accuracy", "accuracy, %")
 
 
 def differences(sweep: Sweep, dataset: str) -> TextTable:
-    rows = _of(sweep, "differences", dataset)
+    rows = _rows_of(sweep, "differences", dataset)
     return _by_window(rows, "student_minus", "difference", "student minus", "+")
 
 
@@ -79,7 +79,7 @@ def _bars(rows: Rows) -> Figure:
 
 
 def _section(sweep: Sweep, dataset: str, privileged: Sequence[str]) -> page.Section:
-    rows, means = _of(sweep, "results", dataset), _of(sweep, "summary", dataset)
+    rows, means = _rows_of(sweep, "results", dataset), _rows_of(sweep, "summary", dataset)
     chosen = Counter(row["alpha"] for row in rows if row["chosen"])
     players = len({player for row in rows for player in row.get("players", ())})
     about = (

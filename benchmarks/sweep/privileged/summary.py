@@ -19,7 +19,7 @@ def _title(row: Mapping[str, Any]) -> str:
 
 
 def by_player(rows: Rows) -> Floats:
-    """[2, players]: each one's right answers and windows, over every fold that tested them."""
+    """Sum each player's right answers and windows over the folds that tested them: [2, players]."""
     totals = defaultdict[str, Floats](lambda: np.zeros(2))
     for row in rows:
         for player, *counts in zip(row["players"], row["right"], row["counts"], strict=True):
@@ -28,15 +28,14 @@ def by_player(rows: Rows) -> Floats:
 
 
 def estimate(right: Floats, counts: Floats) -> tuple[float, float, float]:
-    """A pooled share, and its 95% interval from resampling players."""
+    """Return a pooled share, and its 95% bootstrap interval over players."""
     draws = resamples(len(counts))
-    return float(right.sum() / counts.sum()), *interval(
-        draws @ right / np.maximum(draws @ counts, 1)
-    )
+    resampled = draws @ right / np.maximum(draws @ counts, 1)
+    return float(right.sum() / counts.sum()), *interval(resampled)
 
 
 def summarise(rows: Rows) -> dict[str, Rows]:
-    """Accuracies, and the chosen student's paired differences, on folds where every model ended."""
+    """Pool accuracies and the chosen student's paired differences, over the complete folds."""
     folds = defaultdict(list)
     for row in rows:
         folds[row["dataset"], row["window"], row["repeat"], row["fold"]].append(row)

@@ -1,4 +1,4 @@
-"""The figures of a sparsity study."""
+"""These functions draw the figures of a sparsity study."""
 
 from itertools import cycle
 from typing import Any
@@ -16,17 +16,17 @@ from .work import SCRATCH
 _COLOURS = ("#e69f00", "#cc79a7", "#56b4e9", "#d55e00", "#009e73", "#0072b2", "#b3a800")
 _MARKERS = "osD^vPX*"
 _DASHES = {"clock": ":", "ridge": "--", "boosting": "-."}
-_SCRATCH_LOOK = {"color": "#222222", "marker": "x", "linestyle": "none"}
+_SCRATCH_STYLE = {"color": "#222222", "marker": "x", "linestyle": "none"}
 
 
 def percent(level: float) -> str:
     return f"{100 * level:.4g}%"
 
 
-def _looks(panel: Panel) -> dict[str, Any]:
-    looks = zip(panel.pruners, cycle(_COLOURS), cycle(_MARKERS))
-    found = {name: {"color": colour, "marker": marker} for name, colour, marker in looks}
-    return found | {SCRATCH: _SCRATCH_LOOK}
+def _styles(panel: Panel) -> dict[str, Any]:
+    styles = zip(panel.pruners, cycle(_COLOURS), cycle(_MARKERS))
+    found = {name: {"color": colour, "marker": marker} for name, colour, marker in styles}
+    return found | {SCRATCH: _SCRATCH_STYLE}
 
 
 def _figure(columns: int, height: float = 3.6, **shared: Any) -> tuple[Figure, Any]:
@@ -40,13 +40,13 @@ def _with_legend(figure: Figure) -> Figure:
     return figure
 
 
-def _stretched(sparsity: Any) -> Any:
+def _log_scale(sparsity: Any) -> Any:
     return -np.log1p(-np.minimum(sparsity, 1 - 1e-9))
 
 
 def _sparsity_axis(axes: Axes, levels: list[float]) -> None:
     if levels[-1] > 0.9:  # each step to the right is then the same factor fewer weights
-        axes.set_xscale("function", functions=(_stretched, lambda x: -np.expm1(-x)))
+        axes.set_xscale("function", functions=(_log_scale, lambda x: -np.expm1(-x)))
         axes.set_xlim(min(levels[0], 0.9) - 0.1, 1 - 0.85 * (1 - levels[-1]))
     ticks = [level for level in levels if levels[-1] <= 0.9 or not 0 < level < 0.5]
     ticks = ticks[:: -1 - len(ticks) // 10]
@@ -54,14 +54,14 @@ def _sparsity_axis(axes: Axes, levels: list[float]) -> None:
     axes.set_xlabel("weights removed, %")
 
 
-def _curve(axes: Axes, points: dict[float, Mean], label: str, look: Any) -> None:
+def _curve(axes: Axes, points: dict[float, Mean], label: str, style: Any) -> None:
     y = np.array([point.value for point in points.values()])
     margins = np.array([point.margin or 0 for point in points.values()])
-    axes.plot(list(points), y, label=label, markersize=4, linewidth=1.3, **look)
-    if look is _SCRATCH_LOOK or len(y) == 1:
-        axes.vlines(list(points), y - margins, y + margins, color=look["color"], linewidth=0.6)
+    axes.plot(list(points), y, label=label, markersize=4, linewidth=1.3, **style)
+    if style is _SCRATCH_STYLE or len(y) == 1:
+        axes.vlines(list(points), y - margins, y + margins, color=style["color"], linewidth=0.6)
     else:
-        band: Any = {"color": look["color"], "alpha": 0.13, "linewidth": 0}
+        band: Any = {"color": style["color"], "alpha": 0.13, "linewidth": 0}
         axes.fill_between(list(points), y - margins, y + margins, **band)
 
 
@@ -74,9 +74,9 @@ def _baseline_lines(axes: Axes, panel: Panel, figure: str) -> None:
 def curves(panel: Panel) -> Figure:
     figure, both = _figure(2, 4)
     for axes, measure in zip(both, ("ccc", "worst_tenth_ccc"), strict=True):
-        for name, look in _looks(panel).items():
+        for name, style in _styles(panel).items():
             if levels := (panel.pruners | panel.baselines).get(name):
-                _curve(axes, {s: mean(rows, measure) for s, rows in levels.items()}, name, look)
+                _curve(axes, {s: mean(rows, measure) for s, rows in levels.items()}, name, style)
         _baseline_lines(axes, panel, measure)
         _sparsity_axis(axes, panel.levels)
         axes.set_ylabel(f"test {TITLES[measure]}")
@@ -88,7 +88,7 @@ def differences(panel: Panel, reference: str) -> Figure:
     for axes, measure in zip(both, ("ccc", "worst_tenth_ccc"), strict=True):
         for name in (name for name in panel.pruners if name != reference):
             found = {s: panel.difference(name, reference, s, measure) for s in panel.levels}
-            _curve(axes, {s: m for s, m in found.items() if m}, name, _looks(panel)[name])
+            _curve(axes, {s: m for s, m in found.items() if m}, name, _styles(panel)[name])
         axes.axhline(0, color="#222222", linewidth=0.6)
         _sparsity_axis(axes, panel.levels)
         axes.set_ylabel(f"{TITLES[measure]}, less {reference}'s")
@@ -96,21 +96,19 @@ def differences(panel: Panel, reference: str) -> Figure:
 
 
 def spread(panel: Panel) -> Figure:
-    """Each model's sparsest level, beside the dense network and the baselines."""
+    """Plot the players' CCC at each model's sparsest level, beside dense and the baselines."""
     dense = [panel.players[name][0] for name in panel.pruners if 0 in panel.pruners[name]]
     groups = {("", "dense"): dense[0]} if dense else {}
     for name in (*panel.pruners, *panel.baselines):
         level = max(panel.players[name])
         if level or name in _DASHES:
-            groups[name, f"{name}, {percent(level)}" if level else name] = panel.players[name][
-                level
-            ]
+            label = f"{name}, {percent(level)}" if level else name
+            groups[name, label] = panel.players[name][level]
     figure, (axes,) = _figure(1, 1 + 0.3 * len(groups))
     for place, ((name, _), rows) in enumerate(groups.items()):
-        low, lower, middle, upper, high = np.quantile(
-            [row["ccc"] for row in rows], [0.05, 0.25, 0.5, 0.75, 0.95]
-        )
-        colour = _looks(panel).get(name, {"color": "#777777"})["color"]
+        scores = [row["ccc"] for row in rows]
+        low, lower, middle, upper, high = np.quantile(scores, [0.05, 0.25, 0.5, 0.75, 0.95])
+        colour = _styles(panel).get(name, {"color": "#777777"})["color"]
         axes.hlines([place] * 2, [low, lower], [high, upper], colour, linewidth=[1, 9])
         axes.plot(middle, place, "o", color="white", markeredgecolor="#222222", markersize=5)
     axes.axvline(0, color="#222222", linewidth=0.6, zorder=0)
@@ -120,8 +118,8 @@ def spread(panel: Panel) -> Figure:
     return figure
 
 
-def front(points: list[tuple[float, float]]) -> list[tuple[float, float]]:
-    """Of (cost, score) pairs, those that no other beats on both."""
+def pareto_front(points: list[tuple[float, float]]) -> list[tuple[float, float]]:
+    """Return the (cost, score) pairs that no other beats on both."""
     best: list[tuple[float, float]] = []
     for cost, score in sorted(points, key=lambda point: (point[0], -point[1])):
         if not best or score > best[-1][1]:
@@ -130,11 +128,11 @@ def front(points: list[tuple[float, float]]) -> list[tuple[float, float]]:
 
 
 def fronts(panel: Panel, costs: dict[str, str]) -> Figure:
-    """`costs` gives each axis's column and title."""
+    """Plot CCC against each cost, with its Pareto front. `costs` maps columns to axis titles."""
     figure, each = _figure(len(costs), 4, sharey=True)
     for axes, (cost, title) in zip(each, costs.items(), strict=True):
         everything = []
-        for name, look in _looks(panel).items():
+        for name, style in _styles(panel).items():
             levels = (panel.pruners | panel.baselines).get(name, {}).values()
             known = [[row for row in rows if cost in row] for rows in levels]
             points = [
@@ -142,10 +140,10 @@ def fronts(panel: Panel, costs: dict[str, str]) -> Figure:
                 for rows in filter(None, known)
             ]
             if points:
-                axes.plot(*zip(*points, strict=True), label=name, linewidth=0.6, ms=5, **look)
+                axes.plot(*zip(*points, strict=True), label=name, linewidth=0.6, ms=5, **style)
             everything += points
         edge: Any = {"color": "#bbbbbb", "linewidth": 5, "alpha": 0.6, "zorder": 0}
-        x, y = zip(*front(everything), strict=True)
+        x, y = zip(*pareto_front(everything), strict=True)
         axes.step([*x, max(everything)[0]], [*y, y[-1]], where="post", label="front", **edge)
         _baseline_lines(axes, panel, "ccc")
         axes.set_xscale("log")
@@ -153,9 +151,8 @@ def fronts(panel: Panel, costs: dict[str, str]) -> Figure:
         axes.xaxis.set_minor_formatter("")
         low, high = axes.get_xlim()
         if high < 50 * low:  # too few powers of ten to read the scale by
-            ticks = np.outer(
-                10.0 ** np.arange(-2, 9), [1, 2, 5] if high > 4 * low else range(1, 10)
-            )
+            multiples = [1, 2, 5] if high > 4 * low else range(1, 10)
+            ticks = np.outer(10.0 ** np.arange(-2, 9), multiples)
             axes.set_xticks(ticks[(ticks >= low) & (ticks <= high)])
         axes.set_xlabel(title)
     each[0].set_ylabel("test CCC")

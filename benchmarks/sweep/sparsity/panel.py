@@ -1,4 +1,4 @@
-"""The rows of one data set, recipe and network, arranged for drawing and comparing."""
+"""A Panel arranges the rows of one data set, recipe and network for drawing and comparing."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -26,19 +26,19 @@ class Panel:
         return sorted({level for by_level in self.pruners.values() for level in by_level})
 
     def pairs(self, level: float) -> Iterator[tuple[str, str]]:
-        """Every two pruners that have this level; later ones first."""
+        """Pair up every two pruners that have this level, with the later one first."""
         names = [name for name in self.pruners if level in self.pruners[name]]
         return ((later, earlier) for earlier, later in combinations(names, 2))
 
     def difference(self, a: str, b: str, level: float, figure: str = "ccc") -> Mean | None:
-        """a less b, seed by seed."""
+        """Return the mean of pruner `a` less pruner `b`, paired by seed."""
         theirs = {row["seed"]: row[figure] for row in self.pruners[b].get(level, [])}
         rows = [row for row in self.pruners[a].get(level, []) if row["seed"] in theirs]
         return Mean.of([row[figure] - theirs[row["seed"]] for row in rows]) if rows else None
 
 
 def mean(rows: Rows, figure: str) -> Mean:
-    """With one seed, the CCC's interval is the one over players."""
+    """Average a figure over seeds. With one seed, the CCC's interval is the one over players."""
     if figure == "ccc" and len(rows) == 1 and rows[0].get("ccc_low") is not None:
         return Mean(rows[0]["ccc"], (rows[0]["ccc_high"] - rows[0]["ccc_low"]) / 2)
     return Mean.of([row[figure] for row in rows])
@@ -53,11 +53,8 @@ def model_name(row: dict[str, Any], varied: list[str]) -> str:
 def panels(sweep: Sweep) -> Iterator[Panel]:
     which = ("dataset", "recipe", "hidden")
     scored = [row for row in sweep.rows if row["ccc"] is not None]
-    varied = [
-        column
-        for column in ("variance_weight", "score_form")
-        if len({row[column] for row in scored} - {None}) > 1
-    ]
+    settings = ("variance_weight", "score_form")
+    varied = [name for name in settings if len({row[name] for row in scored} - {None}) > 1]
     for own in dict.fromkeys(tuple(row[column] for column in which) for row in scored):
         series: dict[str, Series] = {name: {} for name in ("artifacts", *sweep.tables)}
         for name, rows in sweep.tables.items():

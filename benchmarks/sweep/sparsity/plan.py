@@ -1,4 +1,4 @@
-"""A study of sparsity against accuracy: its grid, as tasks and as rows."""
+"""This plan turns the grid of a sparsity study into tasks, and their results into rows."""
 
 import contextlib
 import functools
@@ -27,10 +27,12 @@ _SCRATCH_FROM = 0.8  # below this, a network from scratch would be the dense one
 _REPAIRED = ("np-vr", "bp-vr")
 _COSTS = ("backend", "precision", "bytes", "latency_p50_us", "latency_p99_us", "peak_rss_kb")
 
+Widths = tuple[int, ...]  # of the hidden layers
+
 
 @dataclass(frozen=True, eq=False)
 class SweepData:
-    """One data set, or one game of it."""
+    """SweepData is one data set, or one game of it."""
 
     name: str
     split: Split
@@ -41,7 +43,7 @@ class SweepData:
 @dataclass(frozen=True)
 class Grid:
     recipe: tuple[str, ...]
-    hidden: tuple[tuple[int, ...], ...]
+    hidden: tuple[Widths, ...]
     pruner: tuple[str, ...]
     sparsity: tuple[float, ...]
     variance_weight: tuple[float, ...]
@@ -49,8 +51,8 @@ class Grid:
     seeds: range
     bench: bool = False
 
-    def cuts(self) -> Iterator[tuple[str, Variance | None, float]]:
-        """Each pruner's levels come together, so that its scores are worked out once."""
+    def prunings(self) -> Iterator[tuple[str, Variance | None, float]]:
+        """Yield each pruner's levels together, so that its scores are worked out once."""
         variances = [Variance(*pair) for pair in product(self.variance_weight, self.score_form)]
         for pruner in self.pruner:
             varied = pruner.endswith("-vr") and pruner not in REGISTERED
@@ -68,8 +70,8 @@ class _Cell:
     costs: str | None = None
 
 
-def _identity(user: UserScore, data: TraceData) -> str:
-    """Of a user's score: its source, and its answer for a made-up network.
+def _score_fingerprint(user: UserScore, data: TraceData) -> str:
+    """Hash a user's score by its source, and by its answer for a made-up network.
 
     The answer changes with what the source doesn't show, such as a constant or a helper.
     """
@@ -93,7 +95,9 @@ class SparsityPlan:
         self._cells: list[_Cell] = []
         for source in sources:
             users = {name: REGISTERED[name] for name in grid.pruner if name in REGISTERED}
-            identities = {name: _identity(user, source.example) for name, user in users.items()}
+            identities = {
+                name: _score_fingerprint(user, source.example) for name, user in users.items()
+            }
             for seed in grid.seeds:
                 self._add_baselines(source, seed)
                 for recipe, hidden in product(grid.recipe, grid.hidden):
@@ -110,21 +114,14 @@ class SparsityPlan:
             self._cells.append(_Cell(_row(source, seed, baseline=baseline), name))
 
     def _add_network(
-        self,
-        source: SweepData,
-        seed: int,
-        recipe: str,
-        hidden: tuple[int, ...],
-        users: dict[str, str],
+        self, source: SweepData, seed: int, recipe: str, hidden: Widths, users: dict[str, str]
     ) -> None:
         dense, layers = key(source.identity, seed, recipe, hidden), ",".join(map(str, hidden))
         framing = source.example.framing
         widths = [framing.window_ticks * len(framing.features), *hidden]
         size = sum(a * b for a, b in pairwise(widths)) / 1e6  # costs are about a core's seconds
 
-        def add(
-            doing: str, prepare: Any, pieces: Mapping[str, Any], cost: float, **how: Any
-        ) -> None:
+        def add(doing: str, prepare: Any, pieces: dict[str, Any], cost: float, **how: Any) -> None:
             title = f"{source.name}, seed {seed}: {doing} {layers}"
             prepare = functools.partial(prepare, source.split, seed, recipe)
             self._tasks.append(Task(title, prepare, pieces, cost=cost, **how))
@@ -132,12 +129,11 @@ class SparsityPlan:
         pruned: dict[str, Variant] = {}
         scratch: dict[str, Variant] = {}
         timed: dict[str, tuple[Variant, bool]] = {}
-        for pruner, variance, level in self._grid.cuts():
+        for pruner, variance, level in self._grid.prunings():
             setting = variance and (variance.weight, variance.form)
             name = key(dense, *((users.get(pruner, pruner), setting, level) if level else ()))
-            variant = (
-                Variant(REGISTERED.get(pruner, pruner), variance, level) if level else Variant()
-            )
+            method = REGISTERED.get(pruner, pruner)
+            variant = Variant(method, variance, level) if level else Variant()
             (scratch if pruner == SCRATCH else pruned)[name] = variant
             costs = None
             if self._grid.bench:
@@ -171,7 +167,7 @@ class SparsityPlan:
                 measured = {name: artifact[name] for name in (*_COSTS, "ccc")}
                 listed = {**cell.row, **measured, "machine": artifact["board"]["model"]}
                 tables.setdefault("artifacts", []).append(listed)
-        _set_beside(tables["results"], tables["baselines"])
+        _add_baseline_columns(tables["results"], tables["baselines"])
         return tables
 
     def report(self, sweep: Sweep) -> Mapping[str, bytes]:
@@ -181,15 +177,11 @@ class SparsityPlan:
 
 
 def _row(source: SweepData, seed: int, **model: Any) -> dict[str, Any]:
-    return {
-        "dataset": source.name,
-        "simulated": source.example.manifest.simulated,
-        **model,
-        "seed": seed,
-    }
+    simulated = source.example.manifest.simulated
+    return {"dataset": source.name, "simulated": simulated, **model, "seed": seed}
 
 
-def _set_beside(results: Rows, baselines: Rows) -> None:
+def _add_baseline_columns(results: Rows, baselines: Rows) -> None:
     """Give each row the CCC of each baseline on its split."""
     size = ("recipe", "hidden", "sparsity")
     scores = {

@@ -1,4 +1,4 @@
-"""What the report of a sparsity study says."""
+"""These functions write the text and the tables of a sparsity study's report."""
 
 from collections.abc import Iterator
 
@@ -19,7 +19,7 @@ _LISTED_FAILURES = 50
 
 
 def ccc_table(panel: Panel) -> TextTable:
-    """Test CCC, with a row for each level and a column for each way of getting there."""
+    """Tabulate test CCC, with a row for each level and a column for each way of getting there."""
     models = panel.pruners | {n: levels for n, levels in panel.baselines.items() if any(levels)}
     return [["removed", *models]] + [
         [percent(s), *(f"{mean(m[s], 'ccc'):.3f}" if s in m else "" for m in models.values())]
@@ -37,13 +37,11 @@ def summary(sweep: Sweep) -> list[str]:
 
 
 def _measures(panel: Panel, prefix: str = "") -> TextTable:
+    specs = {figure: ".5f" if figure == "loss_variance" else ".3f" for figure in TITLES}
     table = [["model", "removed", "seeds", *TITLES.values()]]
     for name, levels in (panel.pruners | panel.baselines).items():
         for level, rows in levels.items():
-            means = (
-                format(mean(rows, prefix + figure), ".5f" if figure == "loss_variance" else ".3f")
-                for figure in TITLES
-            )
+            means = (format(mean(rows, prefix + figure), spec) for figure, spec in specs.items())
             table.append([name, percent(level), str(len(rows)), *means])
     return table
 
@@ -124,7 +122,6 @@ def report(sweep: Sweep) -> dict[str, bytes]:
         sections = [Section(p.title, p.simulated, list(_parts(p))) for p in panels(sweep)]
         if failed := sweep.failed:
             about = f"{len(failed)} model(s) failed. Running the sweep again tries only those."
-            sections.insert(
-                0, Section("Failed", False, [Part("Models", about, None, failures(failed))])
-            )
+            part = Part("Models", about, table=failures(failed))
+            sections.insert(0, Section("Failed", False, [part]))
         return page.files("Sparsity against accuracy", sweep, sections)

@@ -72,7 +72,7 @@ def training(split: Split, seed: int, recipe: str) -> Callable[[tuple[int, ...]]
 
 
 class _Variants:
-    """This makes the variants of one dense network, whose statistics are gathered only once."""
+    """This class makes the variants of one dense network, and gathers its statistics only once."""
 
     def __init__(self, split: Split, seed: int, recipe: str, dense: bytes) -> None:
         from ....train.traces.estimator import TraceEstimator
@@ -86,19 +86,16 @@ class _Variants:
         if variant.pruner == SCRATCH:
             hidden = tuple(masks.hidden_widths(self._fitted.network.dense, variant.sparsity))
             return shrink(replace(self._estimator, hidden=hidden).fit(self._data), "none").network
-        return shrink(
-            self._fitted, variant.pruner, Budget(variant.sparsity), variant.variance
-        ).network
+        budget = Budget(variant.sparsity)
+        return shrink(self._fitted, variant.pruner, budget, variant.variance).network
 
     def accuracy(self, variant: Variant) -> Result:
         from ....export.onnx import to_onnx
 
-        network = self._make(variant)
+        network, data = self._make(variant), self._data
         run = session(to_onnx(network)).run  # quicker than NumPy: it packs the weights once
         with threadpool_limits(1):
-            found = _figures(
-                lambda s: s.through(lambda w: run(None, {"windows": w})[0]), self._data
-            )
+            found = _figures(lambda s: s.through(lambda w: run(None, {"windows": w})[0]), data)
         return Result({**found, "weights": network.weights, "shape": network.shape})
 
     def costs(self, piece: tuple[Variant, bool]) -> Result:
@@ -109,9 +106,8 @@ class _Variants:
         (variant, every_artifact), data = piece, self._data
         calibration = self._fitted.calibration.windows[:]
         validation = data.validation.at_most(VALIDATION_WINDOWS)
-        bundle = make_bundle(
-            self._make(variant), data.manifest, calibration, validation, host_targets()
-        )
+        network = self._make(variant)
+        bundle = make_bundle(network, data.manifest, calibration, validation, host_targets())
         default = {"backend": "native", "precision": bundle.manifest.native_precision}
         only: dict[str, Any] = {} if every_artifact else default
         rows = list(map(asdict, host.measure_in_memory(bundle, data.test, frames=0, **only)))

@@ -17,7 +17,7 @@ import pytest
 from scipy import stats
 
 from affectedge.benchmarks.sweep import store
-from affectedge.benchmarks.sweep.sparsity.drawings import front
+from affectedge.benchmarks.sweep.sparsity.drawings import pareto_front
 from affectedge.benchmarks.sweep.sparsity.panel import panels
 from affectedge.edge import InputError
 from affectedge.edge.metrics import ccc
@@ -144,7 +144,7 @@ def test_paired_differences_and_fronts(finished):
     found = panel.difference("cp-vr", "cp-g", 0.5)
     expected = stats.ttest_rel(a, b).confidence_interval()
     assert (found.value - found.margin, found.value + found.margin) == pytest.approx(expected)
-    assert front([(3, 0.5), (1, 0.2), (2, 0.1), (1, 0.3), (4, 0.5)]) == [(1, 0.3), (3, 0.5)]
+    assert pareto_front([(3, 0.5), (1, 0.2), (2, 0.1), (1, 0.3), (4, 0.5)]) == [(1, 0.3), (3, 0.5)]
 
 
 def test_the_report_stands_alone_and_its_parts_are_files(finished):
