@@ -1,1 +1,1 @@
-"""Logs to windows to trained and pruned Networks."""
+"""This package reads logs, cuts them into windows, and trains and prunes Networks on them."""

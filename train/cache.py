@@ -1,4 +1,4 @@
-"""Where what is slow to make again is kept: scaled frames, and the emulated Pis' systems."""
+"""This module locates the cache, which holds scaled frames and the emulated Pis' systems."""
 
 import os
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Defaults and limits that the command line can read without importing torch."""
+"""The command line reads these defaults and limits without importing torch."""
 
 WINDOW_SECONDS = 3.0
 LABEL_DELAY_SECONDS = 1.0

@@ -30,7 +30,7 @@ class Candidate:
 
 @dataclass(frozen=True)
 class DetectorRecipe:
-    """One way to make a detector."""
+    """A DetectorRecipe names the four choices that make a detector."""
 
     view: str  # a modality alone, or a fusion
     selection: str
@@ -51,7 +51,7 @@ class Trial:
 
 @dataclass(frozen=True)
 class Detection:
-    """One model's, for one state, on the test players."""
+    """A Detection holds one model's scores for one state, on the test players."""
 
     values: dict[str, float]  # METRICS
     intervals: dict[str, tuple[float, float]]  # 95%, over players; empty if there is only one
@@ -62,7 +62,7 @@ class Detection:
 
 @dataclass(frozen=True)
 class Agreement:
-    """Between two observers."""
+    """An Agreement says how often two observers noted the same state."""
 
     kappa: float | None  # None if they only ever noted one state, or never the same moment
     both: int  # the moments that both observed

@@ -1,11 +1,9 @@
 """This module defines what an estimator is fitted to: labelled windows, split by player."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -56,11 +54,10 @@ class TraceData:
     @property
     def manifest(self) -> Manifest:
         simulated = any(any_simulated(part.names) for part in self.parts.values())
-        return Manifest(
-            self.framing, self.outputs, {}, simulated, self.scaled_by_session, screen=self.screen
-        )
+        scaled = self.scaled_by_session
+        return Manifest(self.framing, self.outputs, {}, simulated, scaled, screen=self.screen)
 
-    def with_parts(self, parts: Sequence[Samples]) -> TraceData:
+    def with_parts(self, parts: Sequence[Samples]) -> Self:
         return replace(self, train=parts[0], validation=parts[1], test=parts[2])
 
     def fingerprint(self) -> str:

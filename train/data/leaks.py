@@ -1,4 +1,4 @@
-"""Features whose values show that a model should not learn from them."""
+"""This module finds the features whose values show that a model should not learn from them."""
 
 import logging
 from collections import Counter
@@ -18,11 +18,11 @@ _SESSIONS, _ROWS = 64, 256  # about how many of each are compared with the label
 
 
 def unusable(source: Log, training: Sequence[Session]) -> dict[str, str]:
-    """Why each such feature is left out. One that only tells the time stays, with a warning."""
+    """Return the features to leave out, and why. One that only tells the time gets a warning."""
     sample = training[:: max(1, len(training) // _SESSIONS)]
-    votes = np.mean([_follows(session) for session in sample], axis=0)
+    votes = np.mean([_follows_label_or_clock(session) for session in sample], axis=0)
     copies, clocks = votes > 0.5
-    ids = _ids(training)
+    ids = _id_columns(training)
     unseen = np.arange(len(source.features))
     for session in training:
         unseen = unseen[~np.isfinite(session.rows[:, unseen]).any(axis=0)]
@@ -48,21 +48,20 @@ def unusable(source: Log, training: Sequence[Session]) -> dict[str, str]:
     return left_out
 
 
-def _follows(session: Session) -> Bools:
-    """[2, features]: which follow the label or its steps, and which follow the clock."""
+def _follows_label_or_clock(session: Session) -> Bools:
+    """Return [2, features]: which follow the label or its steps, and which follow the clock."""
     usable = np.isfinite(session.labels)
     rows = np.flatnonzero(usable) if usable.any() else np.arange(len(usable))
     steps = np.diff(session.labels[rows], prepend=session.labels[rows[0]])
     targets = np.array([session.labels[rows], steps, session.times[rows], rows])
     stride = max(1, len(rows) // _ROWS)
     label, step, time, count = _correlations(targets[:, ::stride], session.rows[rows[::stride]])
-    return np.array(
-        [np.maximum(label, step) > _LABEL_CORRELATION, np.maximum(time, count) > _CLOCK_CORRELATION]
-    )
+    copies = np.maximum(label, step) > _LABEL_CORRELATION
+    return np.array([copies, np.maximum(time, count) > _CLOCK_CORRELATION])
 
 
 def _correlations(targets: Floats, values: Floats) -> Floats:
-    """[targets, rows] and [rows, features] -> the size of each, over the feature's finite rows."""
+    """Correlate [targets, rows] with [rows, features] over finite rows, and drop the signs."""
     good = np.isfinite(values)
     weights, count = good.astype(np.float64), np.maximum(good.sum(axis=0), 1)
     x = np.where(good, values, 0).astype(np.float64)
@@ -73,8 +72,8 @@ def _correlations(targets: Floats, values: Floats) -> Floats:
     return np.where((count > 4) & (spread > 0), abs(y @ x) / np.maximum(spread, 1e-300), 0)
 
 
-def _ids(sessions: Sequence[Session]) -> Bools:
-    """Whole numbers that no session changes, and that name nearly every player on their own."""
+def _id_columns(sessions: Sequence[Session]) -> Bools:
+    """Flag whole numbers that no session changes, and that single out nearly every player."""
     found = np.zeros(sessions[0].rows.shape[1], bool)
     fixed = np.arange(len(found))
     values = np.full((len(sessions), len(found)), np.nan)

@@ -11,10 +11,10 @@ OTHER = "other"  # the modality of the features that --modality doesn't name
 def modalities(
     features: Sequence[str], given: Sequence[str], streams: Sequence[Sequence[str]] = ()
 ) -> tuple[str, ...]:
-    """Each feature's modality, from 'NAME=GLOB,...' texts. With none, each stream is one."""
+    """Return each feature's modality, from 'NAME=GLOB,...' texts. With none, each stream is one."""
     if not given:
         kept = ([name for name in stream if name in features] for stream in streams)
-        named = {name: _title(stream) for stream in kept for name in stream}
+        named = {name: _stream_name(stream) for stream in kept for name in stream}
         return tuple(named.get(name, OTHER) for name in features)
     found: dict[str, str] = {}
     for modality, _, patterns in (text.partition("=") for text in given):
@@ -33,5 +33,5 @@ def modalities(
     return tuple(found.get(name, OTHER) for name in features)
 
 
-def _title(stream: Sequence[str]) -> str:
+def _stream_name(stream: Sequence[str]) -> str:
     return "+".join(stream) if len(stream) < 3 else f"{stream[0]} and {len(stream) - 1} more"

@@ -1,4 +1,4 @@
-"""The layers in front of the network: which features it reads, and their training ranges."""
+"""This module builds a network's front: the layers that select features and scale them."""
 
 from collections.abc import Callable
 
@@ -33,5 +33,5 @@ def front(data: TraceData, min_variance: float = 0.0) -> Network:
 
 
 def window_means(inputs: Network) -> Callable[[Floats], Floats]:
-    """Windows -> the mean over its ticks of each feature that `inputs` scales."""
+    """Return a function that averages each scaled feature over the ticks of a window."""
     return lambda w: inputs(w, np.float32).reshape(len(w), inputs.window_ticks, -1).mean(axis=1)

@@ -11,7 +11,7 @@ _DRAWS = 200
 
 
 def split_players(players: Sequence[str], seed: int) -> list[set[str]]:
-    """60% to train on, 20% to choose with, and 20% to test on."""
+    """Split the players: 60% to train on, 20% to choose with, and 20% to test on."""
     order = sorted(set(players))
     shuffled = [order[index] for index in np.random.default_rng(seed).permutation(len(order))]
     fifth = round(len(order) / 5)
@@ -19,7 +19,7 @@ def split_players(players: Sequence[str], seed: int) -> list[set[str]]:
 
 
 def stratified_folds(labels: Floats, players: Ints, count: int, rng: np.random.Generator) -> Ints:
-    """Each row's fold: of many random deals of the players, the one with the evenest states.
+    """Return each row's fold, from the most even of many random deals of the players.
 
     Even means in observations and in players, since one player may hold most of a rare state.
     `labels` is [n, states]. StratifiedGroupKFold deals greedily, and so all but ignores its seed.
@@ -37,5 +37,5 @@ def stratified_folds(labels: Floats, players: Ints, count: int, rng: np.random.G
 
 
 def pairs(folds: Ints) -> list[tuple[Ints, Ints]]:
-    """For each fold, the rows to fit on and the rows to score."""
+    """Return the rows to fit on and the rows to score, for each fold."""
     return [(np.flatnonzero(folds != f), np.flatnonzero(folds == f)) for f in np.unique(folds)]

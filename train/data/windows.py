@@ -1,4 +1,4 @@
-"""Sessions to labelled windows, split by player. Only training players shape the framing."""
+"""This module cuts sessions into labelled windows. Only training players shape the framing."""
 
 import logging
 import os
@@ -26,7 +26,7 @@ _ALL = slice(None)
 
 
 def row_interval(sessions: Sequence[Session]) -> float:
-    """The usual step between rows. Of several streams, the fastest counts."""
+    """Return the median step between rows. Of several streams, the fastest counts."""
     steps = np.concatenate([np.diff(s.times if s.fastest is None else s.fastest) for s in sessions])
     return float(np.median(steps[steps > 0])) if steps.any() else BASE_TICK_SECONDS
 
@@ -45,21 +45,18 @@ def prepare(
     """Split by player, then frame. `window` and `label_delay` are in seconds."""
     source = replace(source, sessions=tuple(labelled(source)))
     groups = split_players([session.player for session in source.sessions], seed)
-    return framed(source, sessions_of(source, groups), events, window, label_delay)
+    return frame_split(source, groups, events, window, label_delay)
 
 
 def sessions_of(source: Log, groups: Sequence[set[str]]) -> list[list[Session]]:
     return [[session for session in source.sessions if session.player in group] for group in groups]
 
 
-def framed(
-    source: Log,
-    parts: Sequence[Sequence[Session]],
-    events: Sequence[str] = (),
-    window: float = WINDOW_SECONDS,
-    label_delay: float = LABEL_DELAY_SECONDS,
+def frame_split(
+    source: Log, groups: Sequence[set[str]], events: Sequence[str], window: float, delay: float
 ) -> TraceData:
-    """`parts` has the labelled sessions to train, to validate and to test on."""
+    """Frame the training, validation and test players. The label is `delay` seconds late."""
+    parts = sessions_of(source, groups)
     left_out = unusable(source, parts[0])
     kept = [index for index, name in enumerate(source.features) if name not in left_out]
     if not kept:
@@ -70,16 +67,16 @@ def framed(
     chosen = kept if left_out else _ALL
     framing = fit_framing(features, parts[0], (*events, *source.events), window, chosen)
 
-    delay = round(label_delay / framing.tick_seconds)
+    lag = round(delay / framing.tick_seconds)
     ticks = sum(_most_ticks(session, framing) for part in parts for session in part)
     limits.check_size(ticks, "ticks", len(kept), "use fewer sessions")
-    train, validation, test = (_samples(part, framing, delay, chosen) for part in parts)
+    train, validation, test = (_samples(part, framing, lag, chosen) for part in parts)
     outputs, left_out = (columns.output_name(source.roles["label"]),), source.left_out | left_out
     return TraceData(framing, outputs, train, validation, test, left_out, source.scaled_by_session)
 
 
 def labelled(source: Log) -> list[Session]:
-    """The sessions whose label moves. The others can't be scaled, and teach nothing."""
+    """Return the sessions whose label changes. The others can't be scaled, and teach nothing."""
     label = source.roles["label"]
     sessions = [s for s in source.sessions if len(np.unique(s.labels[np.isfinite(s.labels)])) > 1]
     if not sessions:
@@ -88,10 +85,8 @@ def labelled(source: Log) -> list[Session]:
             "name a column that changes during play with --label"
         )
     others = sorted(set(source.sessions) - set(sessions), key=lambda s: (s.player, s.name))
-    for why, traced in (
-        ("that nobody labelled", False),
-        (f"in which {label!r} is constant", True),
-    ):
+    reasons = {False: "that nobody labelled", True: f"in which {label!r} is constant"}
+    for traced, why in reasons.items():
         if names := [(s.player, s.name) for s in others if np.isfinite(s.labels).any() == traced]:
             log.warning("left out %d session(s) %s: %s", len(names), why, listed(names))
     if (count := len({session.player for session in sessions})) < MIN_PLAYERS:
@@ -109,7 +104,7 @@ def fit_framing(
     window: float,
     chosen: Chosen = _ALL,
 ) -> Framing:
-    """`chosen` says which of the sessions' columns are `features`."""
+    """Fit the tick, medians and ranges. `chosen` picks `features` from the sessions' columns."""
     tick = tick_seconds(training)
     window_ticks = max(1, round(window / tick))
     if window_ticks * len(features) > limits.MAX_INPUTS:
@@ -128,13 +123,13 @@ def fit_framing(
 
     with ThreadPoolExecutor(_THREADS) as pool:
         list(pool.map(fill, range(len(training))))
-        medians, lows, highs = zip(*pool.map(_spread, ticks, is_event), strict=True)
+        medians, lows, highs = zip(*pool.map(_median_and_range, ticks, is_event), strict=True)
     summed = tuple(name for name, event in zip(features, is_event, strict=True) if event)
     return Framing(tuple(features), medians, summed, tick, window_ticks, lows=lows, highs=highs)
 
 
-def _spread(ticks: Floats, is_event: bool) -> tuple[float, float, float]:
-    """One feature's median, least and greatest value. A missing event counts as 0."""
+def _median_and_range(ticks: Floats, is_event: bool) -> tuple[float, float, float]:
+    """Return one feature's median, least and greatest value. A missing event counts as 0."""
     ticks = np.sort(ticks[np.isfinite(ticks)])  # quicker than np.median's partition
     if is_event or not len(ticks):
         return 0.0, float(ticks.min(initial=0)), float(ticks.max(initial=0))
@@ -143,13 +138,13 @@ def _spread(ticks: Floats, is_event: bool) -> tuple[float, float, float]:
 
 
 def _most_ticks(session: Session, framing: Framing) -> int:
-    """A short pause is filled with ticks, and a long one is skipped."""
+    """Bound a session's number of ticks. A short pause is filled, and a long one is skipped."""
     steps = np.diff(tick_starts(session.times, framing.tick_seconds)[0])
     return 1 + int(np.where(steps > framing.window_ticks + 1, 1, steps).sum())
 
 
 def _window_labels(session: Session, framing: Framing, ends: Ints) -> Floats:
-    """The mean scaled label over the windows that end on these ticks. NaN where there is none."""
+    """Return the mean scaled label of the windows that end on these ticks, or NaN if none."""
     numbers, starts = tick_starts(session.times, framing.tick_seconds)
     sums, counts = (total[:, 0] for total in totals(session.labels[:, None], starts))
     numbers, labels = numbers[counts > 0], sums[counts > 0] / counts[counts > 0]

@@ -1,4 +1,4 @@
-"""Users' own models as Networks: torch modules, scikit-learn MLPs and ONNX files."""
+"""This package converts users' torch modules, scikit-learn MLPs and ONNX files into Networks."""
 
 import os
 from typing import Any
@@ -12,7 +12,7 @@ _TOLERANCE = 1e-3  # of the outputs' size; a layer that was misread is off by fa
 
 
 def to_network(model: Any, x: Floats) -> Network:
-    """The same function as `model`, which is left as it was.
+    """Return a Network with the same function as `model`, which is left as it was.
 
     `x` is some of its inputs, [n, features] or [n, ticks, features], to check that on.
     """
@@ -28,12 +28,11 @@ def to_network(model: Any, x: Floats) -> Network:
             "or the path of an ONNX file"
         )
     chain = Chain(*(1, *x.shape[1:])[-2:])
-    theirs = np.asarray(read(model, x, chain), np.float64)
+    theirs = np.asarray(read(model, x, chain), np.float64).ravel()
     network = chain.network()
-    ours = network(x)
-    if theirs.size != ours.size or not np.allclose(
-        theirs.reshape(ours.shape), ours, rtol=0, atol=_TOLERANCE * np.abs(ours).max()
-    ):
+    ours = network(x).ravel()
+    tolerance = _TOLERANCE * np.abs(ours).max()
+    if theirs.size != ours.size or not np.allclose(theirs, ours, rtol=0, atol=tolerance):
         raise InputError(
             "the model's answers differ from those of its layers run in order, so it does "
             "something else too, such as a hook or a layer across ticks; give a plain chain"

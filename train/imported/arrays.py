@@ -1,4 +1,4 @@
-"""A user's own arrays as Data, split by group."""
+"""This module checks a user's own arrays, and splits them by group into TraceData."""
 
 import logging
 import os
@@ -19,7 +19,7 @@ MIN_GROUPS = 3
 
 
 def read_npz(path: str | os.PathLike[str]) -> tuple[Any, Any, Any]:
-    """Its arrays `x`, `y` if there is one, and `groups`."""
+    """Return the file's arrays `x`, `y` if there is one, and `groups`."""
     try:
         with np.load(path, allow_pickle=False) as file:
             arrays = {name.lower(): file[name] for name in file.files}
@@ -69,7 +69,7 @@ def labels(given: Any, network: Network, x: Floats) -> Floats:
 def as_data(
     x: Floats, y: Floats, groups: Any, features: Sequence[str], tick_seconds: float, seed: int
 ) -> TraceData:
-    """`x` is as `inputs` gives it, and `y` is [n, outputs]."""
+    """Split the rows by group. `x` is as `inputs` gives it, and `y` is [n, outputs]."""
     ids = np.array(groups.tolist() if hasattr(groups, "tolist") else groups).astype(str)
     if ids.size != len(x) or not ids.ndim:
         raise InputError(f"`groups` must name the player of each of the {len(x):,} rows")
@@ -96,7 +96,5 @@ def as_data(
     medians = tuple(np.median(train.windows.ticks, axis=0).tolist())
     lows, highs = (tuple(ends.tolist()) for ends in (x.min(axis=(0, 1)), x.max(axis=(0, 1))))
     framing = Framing(tuple(features), medians, (), tick_seconds, x.shape[1], (), lows, highs)
-    outputs = (
-        tuple(f"output{index}" for index in range(y.shape[1])) if y.shape[1] > 1 else ("output",)
-    )
-    return TraceData(framing, outputs, train, validation, test, {}, False)
+    outputs = [f"output{index}" for index in range(y.shape[1])] if y.shape[1] > 1 else ["output"]
+    return TraceData(framing, tuple(outputs), train, validation, test, {}, False)

@@ -1,4 +1,4 @@
-"""Folds a model's operations, in order, into Dense layers."""
+"""This module folds a model's operations, in order, into Dense layers."""
 
 from typing import Any
 
@@ -18,7 +18,7 @@ def unsupported(what: str, why: str = "is not supported") -> InputError:
 
 
 class Chain:
-    """All that comes between two activations is one linear map, which is held open until then."""
+    """A Chain folds all that comes between two activations into one linear map."""
 
     def __init__(self, ticks: int, features: int) -> None:
         self._shape, self._layers = (ticks, features), list[Layer]()
@@ -34,12 +34,12 @@ class Chain:
         return self._weight.ndim == 1 and (self._weight == 1).all() and not self._bias.any()
 
     def scale(self, gain: Any = 1.0, shift: Any = 0.0) -> None:
-        """x * gain + shift. A value for each feature repeats for each tick."""
+        """Apply x * gain + shift. A value for each feature repeats for each tick."""
         gain, shift = (np.resize(np.asarray(v, float), len(self._bias)) for v in (gain, shift))
         self._weight, self._bias = (self._weight.T * gain).T, self._bias * gain + shift
 
     def arithmetic(self, name: str, operation: str, left: Any, right: Any) -> None:
-        """One of ARITHMETIC. The operand that is None stands for the values."""
+        """Apply one of ARITHMETIC. The operand that is None stands for the values."""
         constant = np.asarray(right if left is None else left, float)
         if operation == "div" and right is None:
             raise unsupported(name, "divides by the values")
@@ -55,7 +55,7 @@ class Chain:
         self.scale(gain / np.sqrt(np.asarray(variance, float)), shift)
 
     def linear(self, name: str, weight: Floats, bias: Any = 0.0) -> None:
-        """`weight` is [outputs, inputs]."""
+        """Apply a linear layer, whose `weight` is [outputs, inputs]."""
         if weight.ndim != 2 or weight.shape[1] != len(self._bias):
             raise InputError(
                 f"{name} takes {weight.shape[-1]} values and would be given {len(self._bias)}; "
@@ -98,8 +98,7 @@ class Chain:
                 raise unsupported(name, "is supported only as the last layer")
         if len(network.dense) < 2:
             raise InputError("the model has no hidden layer with a ReLU, so there is none to prune")
-        if not all(
-            np.isfinite(d.weight).all() and np.isfinite(d.bias).all() for d in network.dense
-        ):
+        parameters = (array for layer in network.dense for array in (layer.weight, layer.bias))
+        if not all(np.isfinite(array).all() for array in parameters):
             raise InputError("the model has weights that are not finite; train it again")
         return network

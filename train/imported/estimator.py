@@ -32,7 +32,7 @@ class ImportedEstimator:
     def fit(self, data: TraceData) -> Fitted:
         if (weights := sum(layer.weight.size for layer in self.network.dense)) > MAX_WEIGHTS:
             raise InputError(f"the model has {weights:,} weights and the limit is {MAX_WEIGHTS:,}")
-        return self.restore(data, bounded(self.network, data.parts.values()))
+        return self.restore(data, with_scale(self.network, data.parts.values()))
 
     def restore(
         self, data: TraceData, network: Network, study: DetectorStudy | None = None
@@ -49,26 +49,25 @@ class _ImportedPruning(Pruning):
     test: Samples
 
     def prepare(self, pruner: str | UserScore, variance: Variance | None = None) -> Prune:
-        """Scores are of the weights as the user has them. A repair needs values of about one.
+        """Score the weights as the user has them, but rescale to about one for a repair.
 
         The result clips no row that was given. The test players' range comes in only at the end.
         """
         network, parts = self.original, [self.repair, self.validation, self.test]
         if not (isinstance(pruner, str) and isinstance(PRUNERS.get(pruner), Repaired)):
-            cut = Pruning(network, self.repair, self.validation, self.seed).prepare(
-                pruner, variance
-            )
-            return lambda sparsity: bounded(cut(sparsity), parts)
+            pruning = Pruning(network, self.repair, self.validation, self.seed)
+            cut = pruning.prepare(pruner, variance)
+            return lambda sparsity: with_scale(cut(sparsity), parts)
         spread = float(self.repair.at_most(2048).through(network).std(axis=0).max())
         free = network.dense[-1].activation in ("linear", "relu") and spread > 0
         gain = 2.0 ** -round(np.log2(4 * spread)) if free else 1.0
         validation = replace(self.validation, labels=self.validation.labels * gain)
-        inner = _stretched(bounded(network, parts[:2]), gain)
+        inner = _scale_output(with_scale(network, parts[:2]), gain)
         repaired = Pruning(inner, self.repair, validation, self.seed).prepare(pruner, variance)
         if _has_scale(network):
-            return lambda sparsity: _stretched(repaired(sparsity), 1 / gain)
+            return lambda sparsity: _scale_output(repaired(sparsity), 1 / gain)
         wide = _scale(network, parts)
-        return lambda sparsity: _widened(_stretched(repaired(sparsity), 1 / gain), wide)
+        return lambda sparsity: _replace_scale(_scale_output(repaired(sparsity), 1 / gain), wide)
 
 
 def _scale(network: Network, parts: Iterable[Samples]) -> Scale:
@@ -83,8 +82,8 @@ def _has_scale(network: Network) -> bool:
     return any(isinstance(layer, Scale) for layer in network.layers)
 
 
-def bounded(network: Network, parts: Iterable[Samples]) -> Network:
-    """The same function of these samples, with the Scale that every exporter needs."""
+def with_scale(network: Network, parts: Iterable[Samples]) -> Network:
+    """Add the Scale that every exporter needs, without changing the outputs for these samples."""
     if _has_scale(network):
         return network
     scale, (first, *rest) = _scale(network, parts), network.dense
@@ -93,8 +92,8 @@ def bounded(network: Network, parts: Iterable[Samples]) -> Network:
     return replace(network, layers=(*network.front.layers, scale, first, *rest))
 
 
-def _widened(network: Network, wide: Scale) -> Network:
-    """With `wide` in place of its Scale. Nothing changes for a row that was not clipped."""
+def _replace_scale(network: Network, wide: Scale) -> Network:
+    """Put `wide` in place of the network's Scale. A row that was not clipped is unaffected."""
     layers, (first, *rest) = list(network.front.layers), network.dense
     place, narrow = next((i, found) for i, found in enumerate(layers) if isinstance(found, Scale))
     gain = wide.gain.astype(np.float64)
@@ -106,8 +105,7 @@ def _widened(network: Network, wide: Scale) -> Network:
     return replace(network, layers=(*layers, absorb(first, *change), *rest))
 
 
-def _stretched(network: Network, gain: float) -> Network:
+def _scale_output(network: Network, gain: float) -> Network:
     *hidden, last = network.dense
-    return network.with_dense(
-        [*hidden, replace(last, weight=last.weight * gain, bias=last.bias * gain)]
-    )
+    last = replace(last, weight=last.weight * gain, bias=last.bias * gain)
+    return network.with_dense([*hidden, last])

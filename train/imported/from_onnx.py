@@ -1,4 +1,4 @@
-"""An ONNX file whose graph is one chain."""
+"""This module reads an ONNX file whose graph is one chain."""
 
 from typing import Any
 
@@ -56,7 +56,7 @@ def read(model: Any, x: Floats, chain: Chain) -> Floats:
 
 
 def _add(chain: Chain, name: str, node: onnx.NodeProto, given: list[Any]) -> None:
-    """In `given`, the values and any input that is left out are None."""
+    """Add a node to `chain`. In `given`, the values and any input that is left out are None."""
     kind, options = node.op_type, {a.name: helper.get_attribute_value(a) for a in node.attribute}
     first, second, third, *rest = [*given, None, None]
     if kind.lower() in ARITHMETIC:

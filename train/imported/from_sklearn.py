@@ -1,4 +1,4 @@
-"""A scikit-learn MLP, alone or after scalers in a pipeline."""
+"""This module reads a scikit-learn MLP, alone or after scalers in a pipeline."""
 
 import warnings
 from typing import Any
@@ -36,20 +36,16 @@ def read(model: Any, x: Floats, chain: Chain) -> Floats:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "X does not have valid feature names")
         for scaler in scalers:
-            clips = getattr(scaler, "clip", False)
             at_zero, at_one = scaler.inverse_transform(np.outer([0.0, 1.0], np.ones(inputs)))
             chain.scale(shift=-at_zero)
             chain.scale(1 / (at_one - at_zero))
-            if clips:
-                chain.clip(
-                    f"the step {type(scaler).__name__}", *getattr(scaler, "feature_range", (-1, 1))
-                )
+            if getattr(scaler, "clip", False):
+                low, high = getattr(scaler, "feature_range", (-1, 1))
+                chain.clip(f"the step {type(scaler).__name__}", low, high)
         classifies = mlp.out_activation_ == "logistic"
-        outputs: Floats = (
-            model.predict_proba(x)[:, -mlp.n_outputs_ :] if classifies else model.predict(x)
-        )
+        outputs = model.predict_proba(x)[:, -mlp.n_outputs_ :] if classifies else model.predict(x)
     for index, (weight, bias) in enumerate(zip(mlp.coefs_, mlp.intercepts_, strict=True), start=1):
         chain.linear(f"layer {index}", weight.T, bias)
         if index < len(mlp.coefs_) or classifies:
             chain.activate(f"layer {index}", "relu" if index < len(mlp.coefs_) else "sigmoid")
-    return outputs
+    return np.asarray(outputs)

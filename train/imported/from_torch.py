@@ -1,4 +1,4 @@
-"""A torch module, followed through its `forward` by torch.fx."""
+"""This module reads a torch module, by following its `forward` with torch.fx."""
 
 from operator import attrgetter
 from typing import Any
@@ -9,16 +9,8 @@ from torch import fx, nn
 from ...edge import Floats, InputError
 from .chain import ARITHMETIC, Chain, unsupported
 
-_NO_CHANGE = (
-    "identity",
-    "flatten",
-    "squeeze",
-    "unsqueeze",
-    "view",
-    "reshape",
-    "contiguous",
-    "float",
-)
+_RESHAPES = ("flatten", "squeeze", "unsqueeze", "view", "reshape")
+_NO_CHANGE = ("identity", "contiguous", "float", *_RESHAPES)
 
 
 def _array(value: Any) -> Any:
@@ -109,9 +101,7 @@ def _add_call(chain: Chain, function: str, node: fx.Node, root: nn.Module) -> No
 
 
 def _add_plain(chain: Chain, name: str, kind: str) -> None:
-    if kind == "relu":
-        chain.activate(name, "relu")
-    elif kind == "sigmoid":
-        chain.activate(name, "sigmoid")
+    if kind in ("relu", "sigmoid"):
+        chain.activate(name, "relu" if kind == "relu" else "sigmoid")
     elif kind not in _NO_CHANGE and "dropout" not in kind:
         raise unsupported(name)

@@ -1,4 +1,4 @@
-"""Event logs with a row for each event, and its name in a column of text."""
+"""This module reads event logs, which have a row for each event and its name in a text column."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,21 +12,20 @@ from .table import Columns
 
 MAX_WORDS = 256
 
-TextColumns = dict[
-    str, tuple[list[str], Ints]
-]  # column -> its distinct texts, and each row's index
+# For each column: its distinct texts, and each row's index into them.
+TextColumns = dict[str, tuple[list[str], Ints]]
 
 
 def needed(layout: Layout, features: Sequence[str] | None) -> list[str]:
-    """The columns whose words a model counts, as it counts 'jump' in the feature 'action=jump'."""
+    """Return the columns whose words a model counts, as the feature 'action=jump' counts 'jump'."""
     header = [name for name in layout.table.header if name not in layout.roles.values()]
     found = columns.find_each(header, features or ())
     absent = [columns.key(f) for f, column in zip(features or (), found, strict=True) if not column]
     return [name for name in header if any(f.startswith(f"{columns.key(name)}=") for f in absent)]
 
 
-def marked(layout: Layout, read: Columns, events: Sequence[str]) -> list[str]:
-    """The columns of text that are said to be events."""
+def event_columns(layout: Layout, read: Columns, events: Sequence[str]) -> list[str]:
+    """Return the text columns that their heading or --events marks as events."""
     return [n for n in read.complaints if n in layout.table.events or columns.matches(n, events)]
 
 
@@ -35,7 +34,7 @@ def _names(column: str, texts: Sequence[str]) -> list[str | None]:
 
 
 def vocabulary(files: Sequence[TextColumns]) -> list[str]:
-    """A feature for each word of each column, in any file."""
+    """Name a feature for each word of each column, in any file."""
     found: dict[str, set[str]] = {}
     for words in files:
         for column, (texts, _) in words.items():
@@ -49,10 +48,10 @@ def vocabulary(files: Sequence[TextColumns]) -> list[str]:
     return sorted(set().union(*found.values()))
 
 
-def counted(
+def add_one_hot(
     layout: Layout, read: Columns, words: TextColumns, features: Sequence[str]
 ) -> tuple[Layout, Columns]:
-    """With the features of these columns, which are 1 on their word's rows."""
+    """Add a one-hot feature for each word, which is 1 on that word's rows."""
     names, blocks = list(layout.candidates), [read.features]
     for column, (texts, rows) in words.items():
         own = [name for name in features if name.startswith(f"{columns.key(column)}=")]

@@ -1,4 +1,4 @@
-"""What is particular to the official download of the AGAIN data set."""
+"""This module recognises the files and the games of the official AGAIN data set."""
 
 from collections.abc import Sequence
 
@@ -19,12 +19,12 @@ _GAMES = {
 
 
 def game_key(name: str) -> str:
-    """Each game has a title and a short name."""
+    """Return one key for a game, given either its title or its short name."""
     return _GAMES.get(key(name), key(name))
 
 
 def is_clean_data(header: Sequence[str]) -> bool:
-    """Its features are scaled over whole sessions."""
+    """Recognise the clean file, whose features are scaled over whole sessions."""
     return bool(find(header, ["[control]time_index"]))
 
 
@@ -33,5 +33,5 @@ def is_raw_data(header: Sequence[str]) -> bool:
 
 
 def is_annotation(header: Sequence[str]) -> bool:
-    """Its times are milliseconds of a video that starts with the session."""
+    """Recognise the annotation file. Its times are ms of a video that starts with the session."""
     return bool(find(header, ["[control]video_name", "video_name"]) and find(header, VALIDITY))

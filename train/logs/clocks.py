@@ -1,4 +1,4 @@
-"""A time column in seconds, and a session's rows in order of time."""
+"""This module finds the unit of a time column, and puts a session's rows in order of time."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -16,8 +16,8 @@ _STRETCH = 11  # more rows than this in order are no accident of shuffling
 _COPIES = 3  # more equal rows than this at one time are a paused game
 
 
-def past_midnight(times: Floats, sessions: Sequence[RowSelection]) -> Floats:
-    """A time of day goes back to zero at midnight."""
+def unwrap_midnight(times: Floats, sessions: Sequence[RowSelection]) -> Floats:
+    """Unwrap times of day, which go back to zero at midnight."""
     if np.nanmax(times) < TIME_UNITS["days"]:
         times = times.copy()
         for rows in sessions:
@@ -26,7 +26,7 @@ def past_midnight(times: Floats, sessions: Sequence[RowSelection]) -> Floats:
 
 
 def unit_of(times: Floats, regular: bool, column: str) -> str:
-    """The unit of one session's numeric times. The steps of sparse rows say nothing of it."""
+    """Infer the unit of one session's numeric times. Steps of sparse rows say nothing of it."""
     times = np.unique(times)
     for unit in ("s", "ms", "us", "ns"):  # Unix time tells its unit by its size
         if 1e9 < times[0] * TIME_UNITS[unit] < 1e10:
@@ -41,7 +41,7 @@ def unit_of(times: Floats, regular: bool, column: str) -> str:
 
 
 def in_order(times: Floats, values: Sequence[Floats], whose: str) -> RowSelection:
-    """The rows to keep: sorted by time, and with each repeated row once."""
+    """Return the rows to keep, sorted by time and with each repeated row once."""
     keep: RowSelection = slice(None)
     steps = np.diff(times)
     if (steps < 0).any():
@@ -71,13 +71,13 @@ def in_order(times: Floats, values: Sequence[Floats], whose: str) -> RowSelectio
 
 
 def _records(times: Floats, values: Sequence[Floats], rows: RowSelection) -> NDArray[Any]:
-    """Each row's bytes, which compare equal where NaN would not."""
+    """Return each row's bytes, which compare equal where NaN would not."""
     content = np.column_stack([times[rows], *(columns[rows] for columns in values)])
     return np.ascontiguousarray(content).view(f"V{content[0].nbytes}").ravel()
 
 
 def _restarts(times: Floats) -> bool:
-    """Whether two long stretches of rows cover the same time. Shuffled rows have none."""
+    """Say whether two long stretches of rows cover the same time. Shuffled rows have none."""
     edges = np.concatenate([[0], np.flatnonzero(np.diff(times) < 0) + 1, [len(times)]])
     runs = [times[edges[i] : edges[i + 1]] for i in np.flatnonzero(np.diff(edges) > _STRETCH)]
     return any(
@@ -87,7 +87,7 @@ def _restarts(times: Floats) -> bool:
 
 
 def merged(clocks: Sequence[Floats]) -> tuple[Floats, list[Ints]]:
-    """The union of sorted clocks, and where in it each one's rows fall."""
+    """Return the union of sorted clocks, and where in it each one's rows fall."""
     moments = np.unique(np.concatenate(clocks))
     counts = [np.bincount(np.searchsorted(moments, t), minlength=len(moments)) for t in clocks]
     most = np.max(counts, axis=0)
@@ -100,6 +100,6 @@ def merged(clocks: Sequence[Floats]) -> tuple[Floats, list[Ints]]:
 
 
 def interval(times: Floats) -> float:
-    """The usual step between sorted times."""
+    """Return the median step between sorted times."""
     steps = np.diff(times)
     return float(np.median(steps[steps > 0])) if steps.any() else np.inf

@@ -1,4 +1,4 @@
-"""What a column's name says about its role."""
+"""This module infers a column's role from its name."""
 
 import re
 import unicodedata
@@ -37,7 +37,7 @@ _NO_FEATURES = frozenset(
 
 @dataclass(frozen=True)
 class LogOptions:
-    """How to read a log. A role left as None is found by its usual names."""
+    """LogOptions says how to read a log. A role left as None is found by its usual names."""
 
     player: str | None = None
     session: str | None = None
@@ -65,12 +65,12 @@ def tidy(text: str) -> str:
 
 @lru_cache(maxsize=1 << 15)
 def key(name: str) -> str:
-    """The same for every way that a name may be typed or saved."""
+    """Normalise a name, so that its case, Unicode form and outer spaces don't matter."""
     return tidy(name).casefold()
 
 
 def find_each(header: Sequence[str], names: Iterable[str]) -> list[str | None]:
-    """The column of each name. An exact spelling wins over a loose one, and none is used twice."""
+    """Find each name's column. An exact spelling beats a loose one, and none is used twice."""
     names, exact = list(names), set(header)
     spare = exact.difference(names)
     loose = {key(column): column for column in reversed(header) if column in spare}
@@ -78,7 +78,7 @@ def find_each(header: Sequence[str], names: Iterable[str]) -> list[str | None]:
 
 
 def find(header: Sequence[str], names: Iterable[str]) -> str | None:
-    """The column with the first of these names."""
+    """Return the column of the first of these names that the header has."""
     return next(filter(None, find_each(header, names)), None)
 
 
@@ -87,12 +87,12 @@ def without_event_mark(name: str) -> str:
 
 
 def unit_in(name: str) -> str | None:
-    """The unit that a time column's name ends in, as in time_ms or Time (sec)."""
+    """Return the unit that a time column's name ends in, as in time_ms or Time (sec)."""
     return _UNIT_WORDS.get("".join(_words(name).split()[-1:]))
 
 
 def matches(name: str, patterns: Iterable[str]) -> bool:
-    """Whether a pattern fits. Only * and ? are special, since AGAIN's names hold brackets."""
+    """Say whether any glob fits. Only * and ? are special, since AGAIN's names hold brackets."""
     return any(fnmatchcase(key(name), key(pattern).replace("[", "[[]")) for pattern in patterns)
 
 
@@ -102,7 +102,7 @@ def output_name(label: str) -> str:
 
 @lru_cache(maxsize=1 << 15)
 def _words(name: str) -> str:
-    """'meanArousal_2' -> ' mean arousal 2 '"""
+    """Split a name into words, so that 'meanArousal_2' becomes ' mean arousal 2 '."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=\D)(?=\d)", " ", tidy(name))
     return " " + " ".join(re.findall(r"[^\W_]+", spaced.casefold())) + " "
 
@@ -112,7 +112,7 @@ def is_a_counter(name: str) -> bool:
 
 
 def why_not_a_feature(name: str, labels: Iterable[str], options: LogOptions) -> str | None:
-    """The reason that a column with no role is left out, if its name gives one."""
+    """Return the reason to leave out a column with no role, if its name gives one."""
     if matches(name, options.ignore):
         return "ignored"
     if matches(name, options.keep):
@@ -121,10 +121,8 @@ def why_not_a_feature(name: str, labels: Iterable[str], options: LogOptions) -> 
         return f"an AGAIN {key(name).partition(']')[0]}] column"
     for label in labels:
         output, joined = _words(output_name(label)), _words(name).replace(" ", "")
-        long_enough_to_be_no_accident = len(output.strip()) >= 6
-        if output in _words(name) or (
-            long_enough_to_be_no_accident and output.replace(" ", "") in joined
-        ):
+        distinctive = len(output.strip()) >= 6  # too long to be in another name by accident
+        if output in _words(name) or (distinctive and output.replace(" ", "") in joined):
             return "named after the label"
     if key(name) in _USUAL_NAMES["label"]:
         return "another label"

@@ -1,4 +1,4 @@
-"""What a LOG argument names: a file, a folder, a pattern, or a data set."""
+"""This module resolves a LOG argument, which names a file, a folder, a pattern or a data set."""
 
 import glob
 import logging
@@ -26,6 +26,12 @@ _AGAIN = (
     "Melhart, Liapis and Yannakakis, The Arousal video Game AnnotatIoN (AGAIN) Dataset, IEEE "
     "Transactions on Affective Computing, 2022. MIT licence. Exported by Matt Barthet."
 )
+_SOLID_HASHES = (
+    "b4334f7fb1cde8405e0eb8554f9d2dd840445bcbf29fd2c13726e9ea01f61d5c",
+    "e6919f333196cdbf7f679572cff7b60ccbc260db187d6079be354d9de13c5d42",
+    "a596ee0caa790b57d011b037f1884c9045d0c873b0862f4eea308ac0d261c019",
+    "db07370f3175b03613430dcc6bfc77f3f33bc32eaeb80b0faed600c8b7d2c244",
+)
 
 
 @dataclass(frozen=True)
@@ -41,17 +47,7 @@ DATA_SETS = {
     "again-solid": DataSet(
         "https://raw.githubusercontent.com/Matt-Barthet/Solid-Rally-Gym/"
         "e6f005bbfcd0feed2f9df0ae370c200117fc528d/Assets/Go-Blend/Resources/Datasets/Humans/",
-        {
-            f"Solid_NoNorm_250ms_Cluster{index}.csv": digest
-            for index, digest in enumerate(
-                (
-                    "b4334f7fb1cde8405e0eb8554f9d2dd840445bcbf29fd2c13726e9ea01f61d5c",
-                    "e6919f333196cdbf7f679572cff7b60ccbc260db187d6079be354d9de13c5d42",
-                    "a596ee0caa790b57d011b037f1884c9045d0c873b0862f4eea308ac0d261c019",
-                    "db07370f3175b03613430dcc6bfc77f3f33bc32eaeb80b0faed600c8b7d2c244",
-                )
-            )
-        },
+        {f"Solid_NoNorm_250ms_Cluster{i}.csv": digest for i, digest in enumerate(_SOLID_HASHES)},
         rate=4,
         credit=_AGAIN,
     ),
@@ -68,8 +64,6 @@ DATA_SETS = {
         credit=_AGAIN,
     ),
 }
-
-
 NAMES = (*DATA_SETS, SIMULATED, SIMULATED_STATES)
 
 
@@ -94,7 +88,7 @@ def with_defaults(sources: Sequence[str], options: LogOptions) -> LogOptions:
 
 
 def fetch(name: str) -> list[Path]:
-    """A data set's files, checked by hash, and downloaded if the cache lacks them."""
+    """Return a data set's files, checked by hash, and downloaded if the cache lacks them."""
     import pooch
 
     data = DATA_SETS[name]
@@ -137,7 +131,7 @@ def _on_disk(source: str) -> list[Path]:
 
 @contextmanager
 def locate(sources: Sequence[str]) -> Iterator[list[Path]]:
-    """The files that `sources` name, each once."""
+    """Yield the files that `sources` name, each once."""
     if not sources:
         raise InputError("no log is named; give LOG on the command line, or `logs` in --config")
     with tempfile.TemporaryDirectory() as scratch:

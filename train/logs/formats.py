@@ -1,4 +1,4 @@
-"""Each file format as a header and batches of Arrow columns."""
+"""This module reads each file format as a header and batches of Arrow columns."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ _CUT = re.compile(r"-|-?[\d.]+[eE][+-]?")  # what can only be the start of a num
 
 
 class NoRows(InputError):
-    """What a crash at the start of a session leaves. Among other files, it is no error."""
+    """A file has no rows, as after an early crash. Among other files, that is no error."""
 
 
 @contextmanager
@@ -51,13 +51,12 @@ def reading(name: object) -> Iterator[None]:
             raise MemoryError(cause) from error
         if re.search("unicode|utf-?8", str(error), re.IGNORECASE):
             cause = "it is not UTF-8 text"
-        raise InputError(
-            f"{name} can't be read ({cause}); mend it, or save it as UTF-8 CSV"
-        ) from error
+        fix = "mend it, or save it as UTF-8 CSV"
+        raise InputError(f"{name} can't be read ({cause}); {fix}") from error
 
 
 class FileTable:
-    """One table of a file."""
+    """A FileTable is one table of a file. Each format has a subclass."""
 
     def __init__(self, name: str, names: list[str], rows: int) -> None:
         if not any(column.strip() for column in names):
@@ -79,7 +78,7 @@ class _Loaded(FileTable):
 
 
 def _flat(table: pa.Table) -> pa.Table:
-    """{"position": {"x": 1}} has the column position.x."""
+    """Flatten structs, so that {"position": {"x": 1}} has the column position.x."""
     while any(pa.types.is_struct(kind) for kind in table.schema.types):
         table = table.flatten()
     return table
@@ -102,10 +101,10 @@ class _Parquet(FileTable):
 
 
 class _Lines:
-    """A text file, perhaps compressed, whose last line a crash may have torn."""
+    """This class reads a text file, perhaps compressed, whose last line a crash may have cut."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._torn = path, False
+        self._path, self._truncated = path, False
         self._open = partial(pa.input_stream, path, "gzip" if path.suffix == ".GZ" else "detect")
         self.count, self.size, self.open_line = 0, 0, b""
         with self._open() as stream:
@@ -121,18 +120,18 @@ class _Lines:
                     raise InputError(f"{path} has a line of over 2 MB; write a line for each row")
 
     def drop_open_line(self) -> None:
-        if self.open_line.strip() and not self._torn:
+        if self.open_line.strip() and not self._truncated:
             log.warning("%s: the last row may be cut short, and is left out", self._path)
-            self._torn = True
+            self._truncated = True
 
     def stream(self) -> pa.NativeFile:
         stream = self._open()
-        if not self._torn:
+        if not self._truncated:
             return stream
         size = self.size - len(self.open_line)
-        return (
-            stream.get_stream(0, size) if stream.seekable() else pa.BufferReader(stream.read(size))
-        )
+        if stream.seekable():
+            return stream.get_stream(0, size)
+        return pa.BufferReader(stream.read(size))
 
 
 class _Csv(FileTable):
@@ -167,42 +166,38 @@ class _Csv(FileTable):
             self._lines.drop_open_line()
 
     def batches(self, columns: Sequence[int]) -> Iterator[pa.RecordBatch]:
-        misfits: list[Any] = []
+        bad_rows: list[Any] = []
 
-        def misfit(row: Any) -> str:
+        def on_bad_row(row: Any) -> str:
             if not row.text.replace(self._separator, "").strip() or row.text.startswith("#"):
                 return "skip"
-            misfits.append(row)
+            bad_rows.append(row)
             return "error"
 
         names = [f"c{index}" for index in range(self._width)]
+        read = pyarrow.csv.ReadOptions(
+            use_threads=False,
+            block_size=_BLOCK_BYTES,
+            skip_rows=self._skip - 1,
+            skip_rows_after_names=1,
+            column_names=names,
+        )
+        parse = pyarrow.csv.ParseOptions(
+            delimiter=self._separator, newlines_in_values=True, invalid_row_handler=on_bad_row
+        )
+        convert = pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()),
+            include_columns=[names[index] for index in columns],
+            null_values=[""],
+            strings_can_be_null=True,
+        )
         try:
             with self._lines.stream() as stream:
-                yield from pyarrow.csv.open_csv(
-                    stream,
-                    pyarrow.csv.ReadOptions(
-                        use_threads=False,
-                        block_size=_BLOCK_BYTES,
-                        skip_rows=self._skip - 1,
-                        skip_rows_after_names=1,
-                        column_names=names,
-                    ),
-                    pyarrow.csv.ParseOptions(
-                        delimiter=self._separator,
-                        newlines_in_values=True,
-                        invalid_row_handler=misfit,
-                    ),
-                    pyarrow.csv.ConvertOptions(
-                        column_types=dict.fromkeys(names, pa.string()),
-                        include_columns=[names[index] for index in columns],
-                        null_values=[""],
-                        strings_can_be_null=True,
-                    ),
-                )
+                yield from pyarrow.csv.open_csv(stream, read, parse, convert)
         except pa.ArrowInvalid:
-            if not misfits:
+            if not bad_rows:
                 raise
-            row = misfits[0]
+            row = bad_rows[0]
             amount = "fewer" if row.actual_columns < self._width else "more"
             raise InputError(
                 f"{self.name}: data row {row.number - self._skip} has {amount} cells than the "
@@ -268,7 +263,7 @@ def _check_columns(path: Path, count: int) -> None:
 
 
 def _sheets(path: Path, opener: Opener) -> list[FileTable]:
-    """Every sheet that has a column of ours. If none has, the first, to complain about."""
+    """Return the sheets with two or more expected columns, or else the first, to complain about."""
     found: list[FileTable] = []
     for sheet, rows in read_sheets(path).items():
         if len(rows) > 1:
@@ -288,7 +283,7 @@ def _sheets(path: Path, opener: Opener) -> list[FileTable]:
 
 
 class Opener:
-    """Opens the files of one log. A header is the row that holds the most `expected` names."""
+    """An Opener opens one log's files. A header is the row with the most `expected` names."""
 
     def __init__(self, connection: duckdb.DuckDBPyConnection, expected: Collection[str]) -> None:
         self._connection, self._expected = connection, set(map(key, expected))

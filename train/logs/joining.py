@@ -1,6 +1,4 @@
-"""Parts of files to sessions. Streams are merged by time, and labels are laid over them."""
-
-from __future__ import annotations
+"""This module joins parts of files into sessions. It merges streams by time, and adds labels."""
 
 import logging
 import re
@@ -10,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from itertools import combinations, count, pairwise
 from operator import and_
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -26,7 +24,7 @@ _ONE_CLOCK = "write both in the same clock and unit"
 
 @dataclass(frozen=True, eq=False)
 class SessionPart:
-    """One file's rows of one session."""
+    """A SessionPart holds one file's rows of one session."""
 
     file: str
     player: str
@@ -48,7 +46,7 @@ class SessionPart:
     def span(self) -> tuple[float, float]:
         return float(self.times.min()), float(self.times.max())
 
-    def take(self, rows: clocks.RowSelection) -> SessionPart:
+    def take(self, rows: clocks.RowSelection) -> Self:
         return replace(self, times=self.times[rows], rows=self.rows[rows], labels=self.labels[rows])
 
     def __str__(self) -> str:
@@ -57,7 +55,7 @@ class SessionPart:
 
 @dataclass(eq=False)
 class _Group:
-    """The parts of one session. The first says where it came from."""
+    """A group collects the parts of one session. The first part says where it came from."""
 
     name: str
     parts: list[SessionPart] = field(default_factory=list)
@@ -69,7 +67,7 @@ class _Group:
 
 
 def _gap(a: SessionPart | _Group, b: SessionPart | _Group) -> float:
-    """The seconds between them: zero if they touch, and less if they overlap."""
+    """Return the seconds between them: zero if they touch, and less if they overlap."""
     return max(a.span[0], b.span[0]) - min(a.span[1], b.span[1])
 
 
@@ -81,7 +79,7 @@ def _length(part: SessionPart | _Group) -> float:
     return part.span[1] - part.span[0]
 
 
-def _by(pairs: Iterable[tuple[Key, SessionPart]]) -> dict[Key, list[SessionPart]]:
+def _group_by(pairs: Iterable[tuple[Key, SessionPart]]) -> dict[Key, list[SessionPart]]:
     grouped = defaultdict(list)
     for name, part in pairs:
         grouped[name].append(part)
@@ -91,61 +89,55 @@ def _by(pairs: Iterable[tuple[Key, SessionPart]]) -> dict[Key, list[SessionPart]
 def join(
     parts: Sequence[SessionPart], features: int, states: Sequence[str] | None
 ) -> list[Session]:
-    """The sessions, by player and then by name. With `states`, labels are observations."""
-    by_player = _by((part.player, part) for part in parts)
-    strays: list[SessionPart] = []
-    groups = [group for player in sorted(by_player) for group in _groups(by_player[player], strays)]
+    """Return the sessions, by player and then by name. With `states`, labels are observations."""
+    by_player = _group_by((part.player, part) for part in parts)
+    orphans: list[SessionPart] = []
+    groups = [group for name in sorted(by_player) for group in _groups(by_player[name], orphans)]
     _check_streams(groups)
-    _check_labels(groups, strays)
+    _check_labels(groups, orphans)
     rows = sum(len(part.times) for group in groups for part in group.parts if part.stream)
     limits.check_rows(rows, features)
     return [_session(group, features, states) for group in groups]
 
 
-def _groups(parts: Sequence[SessionPart], strays: list[SessionPart]) -> list[_Group]:
-    """One player's sessions. The stream that is cut into the most parts says what they are."""
+def _groups(parts: Sequence[SessionPart], orphans: list[SessionPart]) -> list[_Group]:
+    """Group one player's parts into sessions, led by the stream that has the most parts."""
     sizes = Counter(part.kind for part in parts)
     named: dict[str, _Group] = {}
     groups: list[_Group] = []
     for part in sorted(parts, key=lambda p: (not p.stream, not p.session, -sizes[p.kind], p.kind)):
-        homes = [named[part.session]] if part.session in named else _homes(part, groups)
-        if not homes and part.stream:
+        matches = [named[part.session]] if part.session in named else _matching_groups(part, groups)
+        if not matches and part.stream:
             groups.append(_Group(part.session, [part]))
             if part.session:
                 named[part.session] = groups[-1]
-        elif not homes:
-            strays.append(part)
-        for home in homes:
-            start, end = home.span
+        elif not matches:
+            orphans.append(part)
+        for group in matches:
+            start, end = group.span
             if part.from_start:
-                home.parts.append(replace(part, times=part.times + start))
-            elif len(homes) == 1 or not part.stream:
-                home.parts.append(part)
+                group.parts.append(replace(part, times=part.times + start))
+            elif len(matches) == 1 or not part.stream:
+                group.parts.append(part)
             elif (inside := (part.times >= start) & (part.times <= end)).any():
-                home.parts.append(part.take(np.flatnonzero(inside)))
+                group.parts.append(part.take(np.flatnonzero(inside)))
     numbers = (str(number) for number in count(1) if str(number) not in named)
     for group in groups:
         group.name = group.name or next(numbers)
     return sorted(groups, key=lambda group: group.name)
 
 
-def _homes(part: SessionPart, groups: Sequence[_Group]) -> list[_Group]:
-    """The sessions that a part belongs to, where no session's name says so."""
-    found = [
-        group
-        for group in groups
-        if not (part.session and group.name)
-        and group.parts[0].kind != part.kind
-        and _gap(group, part) <= 0
-    ]
+def _matching_groups(part: SessionPart, groups: Sequence[_Group]) -> list[_Group]:
+    """Find the sessions that a part belongs to, where no session's name says so."""
+    candidates = (group for group in groups if not (part.session and group.name))
+    found = [g for g in candidates if g.parts[0].kind != part.kind and _gap(g, part) <= 0]
     in_turn = sorted(found, key=lambda group: group.span)
     if any(_overlap(a, b) for a, b in pairwise(in_turn)):  # each session's clock starts afresh
         words = [_words(group.parts[0]) for group in found]
         common = reduce(and_, words)
         own = _words(part) - common
-        fitting = [
-            g for g, its in zip(found, words, strict=True) if its != common and its - common <= own
-        ]
+        extras = [its - common for its in words]  # the words that tell each session apart
+        fitting = [g for g, extra in zip(found, extras, strict=True) if extra and extra <= own]
         if len(fitting) != 1:
             raise InputError(
                 f"{part.file} could belong to any of {len(found)} sessions of player "
@@ -161,13 +153,13 @@ def _words(part: SessionPart) -> Counter[str]:
 
 
 def _check_streams(groups: Sequence[_Group]) -> None:
-    """Files with different columns must run side by side, or they are not streams."""
+    """Check that files with different columns run side by side, as streams must."""
     alone: dict[tuple[int, ...], SessionPart] = {}
     met = set()
     for group in groups:
         streams = [part for part in group.parts if part.stream]
         alone |= {part.stream: part for part in streams}
-        spans = [_Group("", parts) for parts in _by((p.stream, p) for p in streams).values()]
+        spans = [_Group("", parts) for parts in _group_by((p.stream, p) for p in streams).values()]
         for a, b in combinations(spans, 2):
             if _gap(a, b) > max(_length(a), _length(b)):
                 raise InputError(
@@ -184,16 +176,17 @@ def _check_streams(groups: Sequence[_Group]) -> None:
         )
 
 
-def _check_labels(groups: Sequence[_Group], strays: Sequence[SessionPart]) -> None:
-    """Labels in another clock or unit than their logs would be learnt from without a word."""
+def _check_labels(groups: Sequence[_Group], orphans: Sequence[SessionPart]) -> None:
+    """Refuse labels in another clock or unit than their logs, which would be learnt silently."""
     pairs = [(part, group) for group in groups for part in group.parts if not part.stream]
-    if strays and not pairs:
+    if orphans and not pairs:
+        first = orphans[0]
         raise InputError(
-            f"{strays[0]} labels {listed([(strays[0].player, strays[0].session)])}, and no log "
+            f"{first} labels {listed([(first.player, first.session)])}, and no log "
             "has that player, session and time; give the logs too, with the same ids and clock"
         )
-    if strays:
-        names = listed(dict.fromkeys((part.player, part.session) for part in strays))
+    if orphans:
+        names = listed(dict.fromkeys((part.player, part.session) for part in orphans))
         log.warning("left out the labels of %s: no log has that player, session and time", names)
     ratios = [_length(p) / _length(g) for p, g in pairs if len(p.times) > 3 and _length(g)]
     off_scale = ratios and not 1 / 200 < np.median(ratios) < 200
@@ -205,8 +198,8 @@ def _check_labels(groups: Sequence[_Group], strays: Sequence[SessionPart]) -> No
         )
 
 
-def _in_order(parts: Sequence[SessionPart]) -> SessionPart:
-    """Parts of one kind, as one."""
+def _concatenate(parts: Sequence[SessionPart]) -> SessionPart:
+    """Join parts of one kind into one part, in order of time."""
     whole = parts[0]
     for a, b in combinations(parts, 2):
         if a.held != b.held and _overlap(a, b):
@@ -214,15 +207,10 @@ def _in_order(parts: Sequence[SessionPart]) -> SessionPart:
                 f"{a} and {b} run side by side for player {a.player!r}, and share some columns; "
                 "rename or --ignore what they share, so that each is a stream of its own"
             )
-        if (
-            not a.stream
-            and _overlap(a, b)
-            and not (
-                np.array_equal(a.times, b.times)
-                and np.array_equal(a.labels, b.labels, equal_nan=True)
-            )
-        ):
-            raise InputError(f"{a} and {b} both label player {a.player!r}; keep one")
+        if not a.stream and _overlap(a, b):
+            same_times = np.array_equal(a.times, b.times)
+            if not (same_times and np.array_equal(a.labels, b.labels, equal_nan=True)):
+                raise InputError(f"{a} and {b} both label player {a.player!r}; keep one")
     if len(parts) > 1:
         whole = replace(
             whole,
@@ -234,8 +222,8 @@ def _in_order(parts: Sequence[SessionPart]) -> SessionPart:
     return whole.take(clocks.in_order(whole.times, [whole.rows, whole.labels], whose))
 
 
-def _overlaid(parts: Sequence[SessionPart]) -> tuple[Floats, Floats]:
-    """The times and the labels of parts that run side by side."""
+def _merge_labels(parts: Sequence[SessionPart]) -> tuple[Floats, Floats]:
+    """Merge the times and the labels of parts that run side by side."""
     if len(parts) == 1:
         return parts[0].times, parts[0].labels
     times, places = clocks.merged([part.times for part in parts])
@@ -246,9 +234,9 @@ def _overlaid(parts: Sequence[SessionPart]) -> tuple[Floats, Floats]:
 
 
 def _session(group: _Group, features: int, states: Sequence[str] | None) -> Session:
-    parts = [_in_order(alike) for alike in _by((p.kind, p) for p in group.parts).values()]
+    parts = [_concatenate(alike) for alike in _group_by((p.kind, p) for p in group.parts).values()]
     streams = [part for part in parts if part.stream]
-    times, labels = _overlaid(streams)
+    times, labels = _merge_labels(streams)
     rows, fastest = streams[0].rows, None
     if len(streams[0].stream) < features:
         rows = np.full((len(times), features), np.nan, np.float32)
@@ -259,7 +247,7 @@ def _session(group: _Group, features: int, states: Sequence[str] | None) -> Sess
     session = Session(parts[0].player, group.name, times, rows, labels[:, 0], fastest=fastest)
 
     if states is not None:
-        moments, codes = _overlaid(parts)
+        moments, codes = _merge_labels(parts)
         noted = np.isfinite(codes).any(axis=1)
         values = np.array([*states, ""])[np.nan_to_num(codes[noted], nan=-1).astype(np.intp)]
         observations = Observations(moments[noted], values)
@@ -270,12 +258,12 @@ def _session(group: _Group, features: int, states: Sequence[str] | None) -> Sess
                 f"{trace.file} labels player {trace.player!r}, whose log has labels already; "
                 "keep one of the two"
             )
-        return replace(session, labels=_held(trace.times, trace.labels[:, 0], times))
+        return replace(session, labels=_zero_order_hold(trace.times, trace.labels[:, 0], times))
     return session
 
 
-def _held(moments: Floats, trace: Floats, times: Floats) -> Floats:
-    """A trace at each of `times`. A value holds until the next.
+def _zero_order_hold(moments: Floats, trace: Floats, times: Floats) -> Floats:
+    """Sample a trace at each of `times` by zero-order hold: a value holds until the next.
 
     The last holds to the end if rows were written only on change. A trace that repeats a value, or
     whose rows are evenly spaced, was not, so it ends with its last row.

@@ -1,4 +1,4 @@
-"""How much can be read and windowed. Each is checked before the memory is taken."""
+"""These limits bound what is read and windowed. Each is checked before the memory is taken."""
 
 from ...edge import InputError
 
@@ -11,7 +11,6 @@ MAX_WORKBOOK_CELLS = 20_000_000  # a workbook is read whole, at about 100 bytes 
 
 
 def check_size(count: int, what: str, features: int, fix: str) -> None:
-    """Refuse `count` rows or windows if they are too many."""
     if count > MAX_ROWS:
         raise InputError(f"there are more {what} than the limit of {MAX_ROWS:,}; {fix}")
     if count * features > MAX_VALUES:
@@ -23,3 +22,10 @@ def check_size(count: int, what: str, features: int, fix: str) -> None:
 
 def check_rows(count: int, features: int = 1) -> None:
     check_size(count, "rows", features, "log less often, or use fewer sessions")
+
+
+def check_features(count: int, subject: str) -> None:
+    """Refuse too many features. `subject` opens the message, as "the files have" does."""
+    if count > MAX_FEATURES:
+        fix = "leave some out with --ignore"
+        raise InputError(f"{subject} {count} features and the limit is {MAX_FEATURES}; {fix}")

@@ -1,4 +1,4 @@
-"""The player and the session that a file's path names."""
+"""This module reads the player and the session from a file's path."""
 
 import re
 from pathlib import Path
@@ -20,7 +20,7 @@ def _without_suffixes(path: str) -> str:
 
 
 def ids_in(path: Path, options: LogOptions) -> dict[str, str]:
-    """By a pattern given as --player, and by folders such as player=ana."""
+    """Find the ids in a path, by a pattern given as --player and by folders such as player=ana."""
     spelled = _without_suffixes(path.absolute().as_posix())
     marked = dict(part.split("=", 1) for part in spelled.split("/") if "=" in part)
     ids = {
@@ -28,13 +28,11 @@ def ids_in(path: Path, options: LogOptions) -> dict[str, str]:
         for role in ("player", "session")
         if (name := find(list(marked), options.names_for(role)))
     }
-    if options.player and is_path_pattern(options.player):
-        pattern = _without_suffixes(options.player.replace("\\", "/"))
+    if (given := options.player) and is_path_pattern(given):
+        pattern = _without_suffixes(given.replace("\\", "/"))
         pieces = re.split(r"(\{player\}|\{session\}|\*|\?)", pattern)
         if pieces.count("{player}") != 1 or pieces.count("{session}") > 1:
-            raise InputError(
-                f"--player {options.player!r} must hold {{player}}, and each name once"
-            )
+            raise InputError(f"--player {given!r} must hold {{player}}, and each name once")
         regex = "".join(_FIELDS.get(piece) or re.escape(piece) for piece in pieces)
         if found := re.search(f"(?:^|/){regex}$", spelled, re.IGNORECASE):
             ids |= found.groupdict()
@@ -42,9 +40,8 @@ def ids_in(path: Path, options: LogOptions) -> dict[str, str]:
 
 
 def patterns_to_try(path: Path) -> str:
-    """For a file with no player column: the usual patterns, and whom each would name."""
+    """Suggest --player patterns for a file with no player column, and whom each would name."""
     patterns = ("{player}/{session}", "{player}_{session}", "{player}")
     named = {pattern: ids_in(path, LogOptions(player=pattern)) for pattern in patterns}
-    return ", ".join(
-        f"--player '{pattern}' for {ids['player']!r}" for pattern, ids in named.items() if ids
-    )
+    players = {pattern: ids["player"] for pattern, ids in named.items() if ids}
+    return ", ".join(f"--player '{pattern}' for {name!r}" for pattern, name in players.items())

@@ -1,12 +1,10 @@
-"""Files to sessions: each player's rows, in time order."""
-
-from __future__ import annotations
+"""This module reads files into sessions, which hold each player's rows in order of time."""
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import duckdb
 import numpy as np
@@ -16,9 +14,9 @@ from . import actions, again, cells, clocks, columns, limits
 from .columns import TIME_UNITS, LogOptions
 from .formats import NoRows, Opener
 from .joining import SessionPart, join
-from .roles import Layout, layouts, missing
+from .roles import Layout, layouts, missing_column
 from .sessions import Log, Observations, Session, SeveralGames
-from .table import Columns, Table, Wanted, connect
+from .table import ColumnRequest, Columns, Table, connect
 
 __all__ = ["Log", "Observations", "Session", "read_log"]
 
@@ -39,15 +37,14 @@ class _File:
     def name(self) -> str:
         return self.layout.table.name
 
-    def counting(self, features: Sequence[str]) -> _File:
+    def with_one_hot(self, features: Sequence[str]) -> Self:
         if not self.words:
             return self
-        return _File(
-            *actions.counted(self.layout, self.read, self.words, features), self.labels, {}
-        )
+        layout, read = actions.add_one_hot(self.layout, self.read, self.words, features)
+        return replace(self, layout=layout, read=read, words={})
 
     def ids(self, role: str) -> tuple[list[str], Ints]:
-        """The distinct ids, and each row's index into them."""
+        """Return a role's distinct ids, and each row's index into them."""
         if column := self.layout.roles.get(role):
             return self.read.texts[column]
         return [self.layout.in_path.get(role, "")], np.zeros(len(self.read.places), np.int32)
@@ -81,23 +78,15 @@ def read_log(
         widths = [len(layout.candidates) for layout in found]
         rows = [table.rows for table in tables]
         limits.check_rows(sum(rows), round(np.average(widths, weights=np.maximum(rows, 1))))
-        needed = [
-            layout
-            for layout in found
-            if features is None
-            or layout.candidates
-            or actions.needed(layout, features)
-            or (observers and any(layout.labels))
-        ]
-        files = _with_rows(
-            lambda layout: _read(connection, layout, options, features, bool(observers)), needed
-        )
+        observed = bool(observers)
+        needed = [layout for layout in found if _is_needed(layout, features, observed)]
+        files = _with_rows(lambda one: _read(connection, one, options, features, observed), needed)
     if files and not any(len(file.read.places) for file in files):
         games = sorted({game for table in tables for game in table.passed_over})
         raise InputError(f"no rows are of the game {options.game!r}; choose from {games}")
 
     counts = [] if features else actions.vocabulary([file.words for file in files])
-    files = [file.counting(features or counts) for file in files]
+    files = [file.with_one_hot(features or counts) for file in files]
     left_out = {name: why for layout in found for name, why in layout.left_out.items()}
     names = tuple(features or _numeric_columns(files, left_out))
     if need_features and not names:
@@ -122,16 +111,16 @@ def read_log(
         if column := next(filter(None, (file.labels[index] for file in files)), None):
             roles[role] = column
     marked = {columns.key(name) for table in tables for name in table.events} | {*counts}
-    return Log(
-        tuple(sessions),
-        names,
-        roles,
-        left_out,
-        any(again.is_clean_data(table.header) for table in tables),
-        tuple(name for name in names if columns.key(name) in marked),
-        tuple(dict.fromkeys(tuple(names[i] for i in stream) for stream in streams if stream)),
-        options.keep,
-    )
+    events = tuple(name for name in names if columns.key(name) in marked)
+    groups = tuple(dict.fromkeys(tuple(names[i] for i in stream) for stream in streams if stream))
+    scaled = any(again.is_clean_data(table.header) for table in tables)
+    return Log(tuple(sessions), names, roles, left_out, scaled, events, groups, options.keep)
+
+
+def _is_needed(layout: Layout, features: Sequence[str] | None, observed: bool) -> bool:
+    if features is None or layout.candidates or actions.needed(layout, features):
+        return True
+    return observed and any(layout.labels)
 
 
 def _with_rows(read: Callable[[Given], Found], files: Sequence[Given]) -> list[Found]:
@@ -164,8 +153,9 @@ def _read(
     exact = [roles["validity"]] if "validity" in roles else []
     (texts if observed else exact).extend(filter(None, labels))
     game = again.game_key(options.game or "")
-    only = (roles["game"], lambda name: again.game_key(name) == game) if "game" in roles else None
-    wanted = Wanted(texts, roles.get("time"), exact, layout.candidates, only if game else None)
+    by_game = game and "game" in roles
+    only = (roles["game"], lambda name: again.game_key(name) == game) if by_game else None
+    wanted = ColumnRequest(texts, roles.get("time"), exact, layout.candidates, only)
     read = layout.table.read(connection, wanted)
     file = _File(layout, read, labels, {name: read.texts[name] for name in worded})
     if not game and len(games := file.ids("game")[0]) > 1:
@@ -175,13 +165,13 @@ def _read(
             raise InputError(complaint)
         if not _is_text(file, name):
             raise InputError(f"{complaint}, or name the column in --ignore")
-    if marked := actions.marked(layout, read, options.events):  # only now known to be text
+    if marked := actions.event_columns(layout, read, options.events):  # only now known to be text
         return _read(connection, layout, options, features, observed, marked)
     return file
 
 
 def _is_text(file: _File, name: str) -> bool:
-    """Whether a column holds words as a rule. A few players' words never cost the others theirs."""
+    """Say whether a column is mostly words. A few players' words don't discard others' numbers."""
     words = file.read.unreadable[name]
     numbers = np.isfinite(file.read.features[:, file.layout.candidates.index(name)])
     players = file.ids("player")[1]
@@ -190,7 +180,7 @@ def _is_text(file: _File, name: str) -> bool:
 
 
 def _numeric_columns(files: Sequence[_File], left_out: dict[str, str]) -> list[str]:
-    """Every column with a number in it, in the order and spelling of the first file that has it."""
+    """List every column with a number in it, in the order and spelling of its first file."""
     names: list[str] = []
     for file in files:
         candidates = file.layout.candidates
@@ -209,16 +199,12 @@ def _numeric_columns(files: Sequence[_File], left_out: dict[str, str]) -> list[s
     for file in files:
         for column in filter(None, columns.find_each(file.layout.candidates, names)):
             left_out.pop(column, None)
-    if len(names) > limits.MAX_FEATURES:
-        raise InputError(
-            f"the files have {len(names)} features and the limit is {limits.MAX_FEATURES}; "
-            "leave some out with --ignore"
-        )
+    limits.check_features(len(names), "the files have")
     return names
 
 
 def _held_by(file: _File, names: Sequence[str]) -> dict[int, int]:
-    """The features that a file holds, and where among its columns."""
+    """Map each feature that a file holds to its place among the file's columns."""
     found = columns.find_each(file.layout.candidates, names)
     for column, complaint in file.read.complaints.items():
         if column in found:
@@ -230,16 +216,15 @@ def _held_by(file: _File, names: Sequence[str]) -> dict[int, int]:
 def _streams(
     files: Sequence[_File], held: Sequence[dict[int, int]], names: Sequence[str]
 ) -> list[tuple[int, ...]]:
-    """For each file, the features of its stream. Files that share a feature are one stream."""
+    """Return the features of each file's stream. Files that share a feature are one stream."""
     kinds = {frozenset(its): file for its, file in zip(held[::-1], files[::-1], strict=True)}
     streams: dict[frozenset[int], _File] = {}
     for kind in sorted(filter(None, kinds), key=len, reverse=True):
         file, sharing = kinds[kind], [stream for stream in streams if stream & kind]
         for stream in sharing:
             other = streams.pop(stream)
-            if not kind <= stream and not (
-                file.ids("session")[0][0] and other.ids("session")[0][0]
-            ):
+            both_name_sessions = file.ids("session")[0][0] and other.ids("session")[0][0]
+            if not kind <= stream and not both_name_sessions:
                 raise InputError(
                     f"{file.name} and {other.name} both have {names[min(stream & kind)]!r}, but "
                     f"only the first has {names[min(kind - stream)]!r}; if they are streams that "
@@ -261,7 +246,7 @@ def _check_given(
     excused = {name for group in modalities if set(group) <= set(absent) for name in group}
     for name in absent:
         if name not in excused or not given:
-            raise missing(first, name, "the files need each of the model's features")
+            raise missing_column(first, name, "the files need each of the model's features")
 
 
 def _sessions_of(file: _File) -> Iterator[tuple[str, str, clocks.RowSelection]]:
@@ -297,7 +282,7 @@ def _labels(file: _File, states: dict[str, int] | None) -> Floats:
 
 
 def _values(file: _File, held: dict[int, int], stream: tuple[int, ...]) -> Floats:
-    """[rows, len(stream)]"""
+    """Return the file's values as [rows, len(stream)], with NaN for the features that it lacks."""
     values, places = file.read.features, list(held.values())
     if len(held) < len(stream):
         wider = np.full((len(values), len(stream)), np.nan, np.float32)
@@ -324,22 +309,11 @@ def _parts(
         return
     labels, values = _labels(file, states), _values(file, held, stream)
     times = _seconds(file, [rows for *_, rows in sessions], options, regular=bool(held))
-    from_start = "validity" in file.layout.roles
+    name, from_start, has = file.name, "validity" in file.layout.roles, tuple(held)
     for player, session, rows in sessions:
-        own = labels[rows]
-        clock = times[rows] if times is not None else np.arange(len(own)) / (options.rate or 1)
-        yield SessionPart(
-            file.name,
-            player,
-            session,
-            stream,
-            (*held,),
-            labelled,
-            clock,
-            values[rows],
-            own,
-            from_start,
-        )
+        x, y = values[rows], labels[rows]
+        clock = times[rows] if times is not None else np.arange(len(y)) / (options.rate or 1)
+        yield SessionPart(name, player, session, stream, has, labelled, clock, x, y, from_start)
 
 
 def _seconds(
@@ -355,7 +329,7 @@ def _seconds(
                 f"column {column!r}; fill it in, or delete the row"
             )
     if file.read.dated:
-        return clocks.past_midnight(times, sessions)
+        return clocks.unwrap_midnight(times, sessions)
     unit = "ms" if "validity" in file.layout.roles else columns.unit_in(column) or options.time_unit
     if not unit:
         longest = max((times[rows] for rows in sessions), key=len)

@@ -1,4 +1,4 @@
-"""Which of a table's columns are its ids, its clock, its labels and its features."""
+"""This module decides which of a table's columns are its ids, clock, labels and features."""
 
 import difflib
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ class Layout:
     left_out: dict[str, str]
 
 
-def missing(table: Table, name: str, fix: str) -> InputError:
+def missing_column(table: Table, name: str, fix: str) -> InputError:
     close = difflib.get_close_matches(name, table.header, n=1)
     listed = ", ".join(map(repr, table.header[:8])) + (", ..." if len(table.header) > 8 else "")
     seen = f"the closest is {close[0]!r}" if close else f"its columns are {listed}"
@@ -34,7 +34,7 @@ def layouts(
     features: Sequence[str] | None,
     need_label: bool,
 ) -> list[Layout]:
-    """`labels` has the possible names of each label column."""
+    """Assign roles to each table's columns. `labels` has the possible names of each label."""
     clean = any(again.is_clean_data(table.header) for table in tables)
     raw = any(again.is_raw_data(table.header) for table in tables)
     if clean and (raw or any(again.is_annotation(table.header) for table in tables)):
@@ -45,17 +45,17 @@ def layouts(
     found = [_layout(table, options, labels, features) for table in tables]
     for role in ("player", "session", "time"):
         # One file may use the usual name instead. If all do, the option is a slip.
-        given = getattr(options, role)
-        if given and not any(
-            role in layout.in_path or columns.find(layout.table.header, [given]) for layout in found
-        ):
+        if not (given := getattr(options, role)) or any(role in one.in_path for one in found):
+            continue
+        if not any(columns.find(table.header, [given]) for table in tables):
             if columns.is_path_pattern(given):
                 raise InputError(f"--player {given!r} doesn't fit the end of {tables[0].path}")
-            raise missing(tables[0], given, f"name the {role} column with --{role}")
+            raise missing_column(tables[0], given, f"name the {role} column with --{role}")
     for index, names in enumerate(labels if need_label else ()):
         if not any(layout.labels[index] for layout in found):
-            fix = "add raw_annotation.csv" if raw else "add a file of labels"
-            raise missing(tables[0], names[0], f"name the label column with --label, or {fix}")
+            file = "raw_annotation.csv" if raw else "a file of labels"
+            fix = f"name the label column with --label, or add {file}"
+            raise missing_column(tables[0], names[0], fix)
     for option in ("ignore", "keep", "events"):
         for pattern in () if features else getattr(options, option):
             if not any(columns.matches(name, [pattern]) for t in tables for name in t.header):
@@ -70,15 +70,12 @@ def _roles(table: Table, options: LogOptions, in_path: dict[str, str]) -> dict[s
         if column := columns.find(header, [*options.names_for(role), *usual]):
             roles[role] = column
     if "player" not in roles | in_path:
-        raise missing(
-            table,
-            options.names_for("player")[0],
-            "name the player column with --player, or say where the path has it: "
-            + paths.patterns_to_try(table.path),
-        )
+        fix = "name the player column with --player, or say where the path has it: "
+        fix += paths.patterns_to_try(table.path)
+        raise missing_column(table, options.names_for("player")[0], fix)
     if "time" not in roles and options.rate is None:
         fix = "name the time column with --time, or give the rows a second with --rate"
-        raise missing(table, options.names_for("time")[0], fix)
+        raise missing_column(table, options.names_for("time")[0], fix)
     if game := columns.find(header, ["[control]game", *(["game"] if options.game else [])]):
         roles["game"] = game
     if again.is_annotation(header) and (validity := columns.find(header, again.VALIDITY)):
@@ -109,9 +106,5 @@ def _layout(
         reasons = {name: columns.why_not_a_feature(name, called, options) for name in others}
         left_out = {name: why for name, why in reasons.items() if why}
         candidates = [name for name in others if name not in left_out]
-    if len(candidates) > limits.MAX_FEATURES:
-        raise InputError(
-            f"{table.name} has {len(candidates)} features and the limit is {limits.MAX_FEATURES}; "
-            "leave some out with --ignore"
-        )
+    limits.check_features(len(candidates), f"{table.name} has")
     return Layout(table, roles, in_path, labels, candidates, left_out)

@@ -1,4 +1,4 @@
-"""What reading gives: each player's sessions, with rows in order of time."""
+"""Reading gives these records: each player's sessions, with rows in order of time."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ class SeveralGames(InputError):
 
 @dataclass(frozen=True, eq=False)
 class Observations:
-    """States that were noted at moments. They are neither held nor scaled."""
+    """Observations are states that were noted at moments. They are neither held nor scaled."""
 
     times: Floats  # [n], sorted, in the session's clock
     values: NDArray[np.str_]  # [n, observers], "" where that observer noted none
@@ -49,6 +49,6 @@ class Log:
 
 
 def listed(sessions: Iterable[tuple[str, str]], most: int = 20) -> str:
-    """Players and sessions, for a message."""
+    """Format players and sessions as a list for a message."""
     names = [repr(f"{player}/{name}" if name else player) for player, name in sessions]
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")

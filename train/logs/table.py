@@ -1,4 +1,4 @@
-"""One table of a file as named columns: ids, times, labels and features."""
+"""This module reads one table of a file as named columns: ids, times, labels and features."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -26,8 +26,8 @@ def connect() -> duckdb.DuckDBPyConnection:
 
 
 @dataclass(frozen=True)
-class Wanted:
-    """The columns to read from a table."""
+class ColumnRequest:
+    """A ColumnRequest names the columns to read from a table."""
 
     texts: Sequence[str]
     time: str | None
@@ -38,7 +38,7 @@ class Wanted:
 
 @dataclass
 class Columns:
-    """Columns of one table, over the rows that were kept."""
+    """Columns holds what was read from one table, over the rows that were kept."""
 
     places: Ints  # each row's number among the table's data rows, from 1
     texts: dict[str, tuple[list[str], Ints]]  # the distinct texts, and each row's index into them
@@ -64,12 +64,12 @@ class Table:
             if count > 1:
                 raise InputError(f"{self.name} has {count} columns named {name!r}; rename one")
 
-    def read(self, connection: duckdb.DuckDBPyConnection, wanted: Wanted) -> Columns:
+    def read(self, connection: duckdb.DuckDBPyConnection, wanted: ColumnRequest) -> Columns:
         with reading(self.name):
             return self._read(connection, wanted)
 
-    def _read(self, connection: duckdb.DuckDBPyConnection, wanted: Wanted) -> Columns:
-        numbers = cells.Numbers()
+    def _read(self, connection: duckdb.DuckDBPyConnection, wanted: ColumnRequest) -> Columns:
+        numbers = cells.NumberParser()
         features = np.empty((self.rows, len(wanted.features)), np.float32)
         few = [*wanted.texts, *filter(None, [wanted.time]), *wanted.exact]
         kept: dict[str, list[pa.Array]] = defaultdict(list)
@@ -84,7 +84,7 @@ class Table:
             places.append(place)
             for name in few:
                 kept[name].append(batch.pop(name))
-            with self._commas(batch, place):
+            with self._explain_commas(batch, place):
                 found = numbers.read(batch)
             block = np.empty((len(batch), len(place)), np.float32)
             for index, name in enumerate(batch):
@@ -107,7 +107,7 @@ class Table:
             seen: dict[str, int] = {}
             codes = [seen.setdefault(tidy(text), len(seen)) for text in texts.to_pylist()]
             read.texts[name] = list(seen), np.array(codes, np.int32)[rows]
-        with self._commas(whole, read.places):
+        with self._explain_commas(whole, read.places):
             found = numbers.read({name: whole[name] for name in wanted.exact})
             if time := wanted.time:
                 found[time], read.dated = cells.seconds(connection, numbers, time, whole[time])
@@ -118,9 +118,9 @@ class Table:
         return read
 
     def _batches(
-        self, names: Sequence[str], wanted: Wanted
+        self, names: Sequence[str], wanted: ColumnRequest
     ) -> Iterator[tuple[Ints, dict[str, pa.Array]]]:
-        """The rows to keep. The next batch is parsed while the caller converts this one."""
+        """Yield the rows to keep. The next batch is parsed while the caller converts this one."""
         batches, count = self._source.batches([self._index[name] for name in names]), 0
         with ThreadPoolExecutor(1) as parser:
             coming = parser.submit(next, batches, None)
@@ -143,21 +143,21 @@ class Table:
             raise NoRows(f"{self.name} has a header and no rows; export the log again")
 
     def _real_rows(self, names: Sequence[str], batch: pa.RecordBatch) -> Bools:
-        """Not the blank rows, nor the header again, where files were pasted together."""
+        """Flag the rows that are neither blank nor the header again, as in concatenated files."""
 
-        def void(index: int) -> pa.Array:
+        def is_blank(index: int) -> pa.Array:
             texts = pc.utf8_trim(cells.as_text(batch[index]), " \t\ufeff")
             heading = self._source.names[self._index[names[index]]].strip()
             return pc.is_in(texts, pa.array(["", heading]))
 
-        found = void(0)
+        found = is_blank(0)
         if found.true_count:
-            found = reduce(pc.and_, map(void, range(len(names))))
+            found = reduce(pc.and_, map(is_blank, range(len(names))))
         real: Bools = ~found.to_numpy(False)
         return real
 
     @contextmanager
-    def _commas(self, columns: dict[str, pa.Array], places: Ints) -> Iterator[None]:
+    def _explain_commas(self, columns: dict[str, pa.Array], places: Ints) -> Iterator[None]:
         try:
             yield
         except cells.AmbiguousComma as error:
@@ -176,5 +176,5 @@ class Table:
         self, name: str, column: pa.Array, places: Ints, unreadable: Bools, kind: str = "number"
     ) -> str:
         cell = self._cell(name, column, places, int(unreadable.argmax()))
-        ways = " (write a number, h:mm:ss, or a date and time)" * (kind == "time")
+        ways = " (write a number, h:mm:ss, or a date and time)" if kind == "time" else ""
         return f"{cell}, which is not a {kind}{ways}; correct the cell"

@@ -1,4 +1,4 @@
-"""A spreadsheet's sheets as rows of cells."""
+"""This module reads a spreadsheet's sheets as rows of cells."""
 
 import re
 import zipfile
@@ -18,10 +18,7 @@ def read_sheets(path: Path) -> dict[str, list[list[Any]]]:
     try:
         _check_cells(path)
         with CalamineWorkbook.from_path(path) as book:
-            return {
-                name: _rows(book.get_sheet_by_name(name, load_merged_cells=True))
-                for name in book.sheet_names
-            }
+            return {name: _rows(book, name) for name in book.sheet_names}
     except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
         raise OSError(error) from error
 
@@ -33,7 +30,7 @@ def cell_text(value: object) -> str | None:
 
 
 def _check_cells(path: Path) -> None:
-    """One stray cell in a far corner makes a sheet that large in memory."""
+    """Refuse a huge workbook. One stray cell in a far corner makes a sheet that large in memory."""
     if not zipfile.is_zipfile(path):
         return
     cells = 0
@@ -51,8 +48,9 @@ def _check_cells(path: Path) -> None:
         )
 
 
-def _rows(sheet: Any) -> list[list[Any]]:
-    """A cell that is merged downwards, as a player's name may be, stands in each of its rows."""
+def _rows(book: CalamineWorkbook, name: str) -> list[list[Any]]:
+    """Return a sheet's rows. A cell merged downwards, such as a player's name, is in each row."""
+    sheet = book.get_sheet_by_name(name, load_merged_cells=True)
     rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
     for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
         for row in rows[top + 1 : bottom + 1]:

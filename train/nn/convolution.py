@@ -1,4 +1,4 @@
-"""Gradient descent on a network that reads pixels."""
+"""This module builds the convolutional network that reads pixels, and runs it in torch."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -22,7 +22,7 @@ _PAPERS_FILTERS = ((32, 5, 2), (64, 5, 2), (128, 3, 1))  # how many, their side,
 def untrained_network(
     frames: int, hidden: Sequence[int], outputs: int, rng: np.random.Generator
 ) -> Network:
-    """The student of Makantasis and others, untrained."""
+    """Return the student network of Makantasis and others, with random weights."""
     layers: list[Dense] = []
     size, channels = SIZE, 3 * frames
     for count, kernel, stride in _PAPERS_FILTERS:
@@ -35,8 +35,8 @@ def untrained_network(
     return Network(frames, 3 * SIZE[0] * SIZE[1], (pixels, *layers, last))
 
 
-def levels(network: Network, windows: Windows) -> tuple[Floats, Floats]:
-    """The mean and the spread of each input of the first convolution, over some of `windows`."""
+def input_moments(network: Network, windows: Windows) -> tuple[Floats, Floats]:
+    """Estimate the mean and the spread of each input of the first convolution."""
     first = network.dense[0]
     assert isinstance(first, Conv)
     some = windows[evenly(len(windows), 32)]
@@ -46,16 +46,15 @@ def levels(network: Network, windows: Windows) -> tuple[Floats, Floats]:
 
 
 def random_shift(windows: Floats, rng: np.random.Generator) -> Floats:
-    """Each window moved by a few pixels, so that it can't be known by where things happen to be."""
-    for window, shift in zip(
-        windows, rng.integers(-_SHIFT, _SHIFT + 1, (len(windows), 2)), strict=True
-    ):
+    """Shift each window by a few pixels, so that it can't be known by where things happen to be."""
+    shifts = rng.integers(-_SHIFT, _SHIFT + 1, (len(windows), 2))
+    for window, shift in zip(windows, shifts, strict=True):
         window[:] = np.roll(window, shift, axis=(1, 2))
     return windows
 
 
 class ConvStack(Stack):
-    """Takes windows of bytes. With `standard`, the first layer reads (x - mean) / spread.
+    """A ConvStack takes windows of bytes. With `standard`, it reads (x - mean) / spread.
 
     That is folded into the weights at each step, which costs far less than changing the pixels.
     """
@@ -98,7 +97,7 @@ class ConvStack(Stack):
 
     @torch.no_grad()
     def through(self, windows: Windows) -> Floats:
-        """The last layer's pre-activation for every window, [n, outputs]."""
+        """Return the last layer's pre-activation for every window, [n, outputs]."""
         return np.concatenate([self(batch).numpy() for batch in windows.batches()])
 
     def layers(self, parameters: Sequence[Tensor] | None = None) -> list[Dense]:

@@ -1,10 +1,9 @@
 """These functions draw Dense layers and rescale them, in NumPy."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Self
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from ...edge.network import Activation
 
 
 def he_layers(widths: Sequence[int], rng: np.random.Generator) -> list[Dense]:
-    """ReLU layers and a linear one, with He's initialisation. `widths` starts with the inputs."""
+    """Draw ReLU layers and a linear one by He initialisation. `widths` starts with the inputs."""
     layers = [
         Dense(rng.normal(0, (2 / inputs) ** 0.5, (outputs, inputs)), np.zeros(outputs), "relu")
         for inputs, outputs in pairwise(widths)
@@ -32,7 +31,7 @@ def forward(layers: Sequence[Dense], x: Floats) -> Floats:
 
 
 def absorb(layer: Dense, centre: Floats, spread: Floats) -> Dense:
-    """Given a layer that reads (x - centre) / spread, the same function as one that reads x."""
+    """Fold (x - centre) / spread into the layer that reads it, so that the layer reads x."""
     weight = layer.weight.astype(np.float64) / spread
     return replace(layer, weight=weight, bias=layer.bias - weight @ centre)
 
@@ -48,7 +47,7 @@ class VarianceMatch:
     offset: float
 
     @classmethod
-    def fit(cls, predicted: Floats, labels: Floats) -> VarianceMatch:
+    def fit(cls, predicted: Floats, labels: Floats) -> Self:
         spread = float(predicted.std(dtype=np.float64))
         varies = spread > 1e-6 * np.abs(predicted).max()  # by more than float32's rounding
         gain = float(labels.std()) / spread if varies else 0.0

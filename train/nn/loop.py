@@ -27,9 +27,8 @@ class Schedule:
     momentum: float = 0.9
 
     def rate_at(self, step: int) -> float:
-        return self.rate * (
-            min((step + 1) / 20, 1 - step / self.ramp_steps) if self.ramp_steps else 1
-        )
+        ramp = min((step + 1) / 20, 1 - step / self.ramp_steps) if self.ramp_steps else 1
+        return self.rate * ramp
 
 
 def descend(
@@ -71,7 +70,7 @@ def stop_early(
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Sums then run in one order, so a seed's result doesn't depend on the number of cores."""
+    """Compute on one thread, so that the order of sums doesn't depend on the number of cores."""
     before = torch.get_num_threads()
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)  # Adam's averages for a dead neuron decay into slow arithmetic

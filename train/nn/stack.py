@@ -65,9 +65,8 @@ class Stack:
         for index, found in enumerate(spreads[:-1]):
             (layer, after), spread = layers[index : index + 2], np.where(found > 1e-12, found, 1)
             taps = np.resize(spread, after.weight.shape[1])
-            layers[index] = replace(
-                layer, weight=layer.weight / spread[:, None], bias=layer.bias / spread
-            )
+            weight, bias = layer.weight / spread[:, None], layer.bias / spread
+            layers[index] = replace(layer, weight=weight, bias=bias)
             layers[index + 1] = replace(after, weight=after.weight * taps)
         return layers
 
@@ -91,10 +90,8 @@ class Stack:
 
     def layers(self, parameters: Sequence[Tensor] | None = None) -> list[Dense]:
         arrays = [tensor.detach().numpy() for tensor in parameters or self.parameters]
-        return [
-            replace(layer, weight=arrays[index], bias=arrays[len(self._layers) + index])
-            for index, layer in enumerate(self._layers)
-        ]
+        pairs = zip(self._layers, arrays, arrays[len(self._layers) :], strict=False)
+        return [replace(layer, weight=weight, bias=bias) for layer, weight, bias in pairs]
 
 
 def _by_place(values: Tensor) -> Floats:

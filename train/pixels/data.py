@@ -1,10 +1,9 @@
 """This module pairs each labelled window of a log with the frames of video that cover it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from ...edge import Framing, InputError
 from ...edge.arrays import evenly
 from ...edge.framing import BASE_TICK_SECONDS as TICK
 from ...edge.screen import FRAMES, SIZE
-from ..data.windows import framed, sessions_of
+from ..data.windows import frame_split, sessions_of
 from ..logs.sessions import Log
 from ..privileged.data import PairedData, PairedSplit
 from .footage import Footage, Recording
@@ -29,7 +28,7 @@ class VideoData(PairedData):
     frames: int = FRAMES
 
     @classmethod
-    def beside(cls, logged: PairedData, options: VideoOptions, frames: int = FRAMES) -> VideoData:
+    def beside(cls, logged: PairedData, options: VideoOptions, frames: int = FRAMES) -> Self:
         source = logged.source
         ids = [(session.player, session.name) for session in source.sessions]
         videos = dict(zip(ids, recordings(source.sessions, options), strict=True))
@@ -46,7 +45,7 @@ class VideoData(PairedData):
     def split_into(self, groups: Sequence[set[str]], window: float, delay: float) -> PairedSplit:
         """Keep the windows that the videos cover. Frames always tick at the base rate."""
         columns, sessions = self._teacher_columns(), sessions_of(self.source, groups)
-        teacher = framed(columns, sessions_of(columns, groups), self.events, window, delay)
+        teacher = frame_split(columns, groups, self.events, window, delay)
         ratio = round(teacher.framing.tick_seconds / TICK)
         length = teacher.framing.window_ticks * ratio
         if self.frames > length:
@@ -83,7 +82,6 @@ class VideoData(PairedData):
         """Take the privileged columns, and a constant, so that only a gap ends a window."""
         source = self.source
         kept = [index for index, name in enumerate(source.features) if name in self.privileged]
-        sessions = (
-            replace(s, rows=np.pad(s.rows[:, kept], [(0, 0), (0, 1)])) for s in source.sessions
-        )
+        padding = [(0, 0), (0, 1)]  # one more column
+        sessions = (replace(s, rows=np.pad(s.rows[:, kept], padding)) for s in source.sessions)
         return replace(source, sessions=tuple(sessions), features=(*self.privileged, ""))

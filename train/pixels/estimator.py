@@ -8,7 +8,7 @@ from ...edge import Network
 from ..data.dataset import TraceData
 from ..estimator import Fitted
 from ..findings import DetectorStudy
-from ..nn.convolution import ConvStack, levels, untrained_network
+from ..nn.convolution import ConvStack, input_moments, untrained_network
 from ..nn.stack import Stack
 from ..privileged.networks import Branch
 from ..privileged.traces import PrivilegedEstimator
@@ -32,18 +32,18 @@ class PixelEstimator(TraceEstimator):
         return fitted_trace(data, pruning, baselines, calibration_windows=128)
 
     def taught(self, alpha: float | None = None) -> PrivilegedEstimator:
-        """Each alpha costs a whole training, so only two are tried."""
+        """Return this estimator with a teacher. Each alpha costs a training, so two are tried."""
         return PrivilegedEstimator(self, alpha, (0.0, 0.8), screen_branch)
 
 
 def screen_branch(data: TraceData, hidden: Sequence[int]) -> Branch:
-    """This branch is the paper's convolutional network, with its dropout."""
+    """Make a branch that is the paper's convolutional network, with its dropout."""
     frames = data.screen[0]
 
     def stream(rng: np.random.Generator) -> Stack:
         network = untrained_network(frames, hidden, 2, rng)
         body = network.with_dense(network.dense[:-1])
-        return ConvStack(body, standard=levels(body, data.train.windows))
+        return ConvStack(body, standard=input_moments(body, data.train.windows))
 
     front = untrained_network(frames, hidden, 2, np.random.default_rng(0)).front
     parts = [part.windows.__getitem__ for part in data.parts.values()]

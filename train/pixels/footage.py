@@ -1,4 +1,4 @@
-"""Videos to scaled frames on disk, a frame for each tick. Only what a batch needs is in memory."""
+"""This module caches a scaled frame of video for each tick, and reads only what a batch needs."""
 
 import hashlib
 import math
@@ -38,7 +38,7 @@ class TooLong(InputError):
 
 @dataclass(frozen=True)
 class Recording:
-    """A decoded video."""
+    """A Recording describes a decoded video in the cache."""
 
     file: Path  # in the cache
     seconds: float  # the video's length
@@ -52,7 +52,7 @@ def folder() -> Path:
 
 @contextmanager
 def decoding() -> Iterator[None]:
-    """Surrounds calls of `decode`. FFmpeg passes over some damage, and tells only its log."""
+    """Prepare for calls of `decode`: tidy the cache, and log the damage that FFmpeg passes over."""
     folder().mkdir(parents=True, exist_ok=True)
     for file in folder().glob("*.frames"):
         with suppress(OSError):  # another process may be tidying too
@@ -69,7 +69,7 @@ def decoding() -> Iterator[None]:
 
 
 def decode(video: Path, offset: float, longest: float) -> Recording:
-    """From the cache, if the file is unchanged. The log starts `offset` seconds into the video."""
+    """Decode a video, unless it is cached. The log starts `offset` seconds into the video."""
     first = max(0, math.ceil(-offset / TICK))
     start, status = offset + first * TICK, video.stat()
     identity = (_VERSION, str(video.resolve()), status.st_size, status.st_mtime_ns, start)
@@ -91,7 +91,7 @@ def decode(video: Path, offset: float, longest: float) -> Recording:
 
 
 def _header(file: Path) -> tuple[float, int] | None:
-    """None unless the file is there, and whole."""
+    """Return a cached file's seconds and frames, or None unless it is there and whole."""
     with suppress(FileNotFoundError, struct.error), file.open("rb") as opened:
         seconds, ticks = _HEADER.unpack(opened.read(_HEADER.size))
         if file.stat().st_size == _HEADER.size + ticks * _FRAME_BYTES:
@@ -100,7 +100,7 @@ def _header(file: Path) -> tuple[float, int] | None:
 
 
 def _write_frames(video: Path, start: float, longest: float, out: IO[bytes]) -> float:
-    """Write each tick's first frame, as `push` would take it. Returns the video's length.
+    """Write each tick's first frame, as `push` would take it. Return the video's length.
 
     A tick with no frame, as a variable frame rate leaves, has the one that was still showing.
     """
@@ -110,9 +110,8 @@ def _write_frames(video: Path, start: float, longest: float, out: IO[bytes]) -> 
     def fill(until: int, frame: av.VideoFrame) -> int:
         if until > written:
             image = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
-            out.writelines(
-                [scale(image.astype(np.uint8, copy=False)).tobytes()] * (until - written)
-            )
+            scaled = scale(image.astype(np.uint8, copy=False)).tobytes()
+            out.writelines([scaled] * (until - written))
         return max(until, written)
 
     for seconds, frame in _frames(video):
@@ -129,7 +128,7 @@ def _write_frames(video: Path, start: float, longest: float, out: IO[bytes]) -> 
 
 
 def _frames(video: Path) -> Iterator[tuple[float, av.VideoFrame]]:
-    """Every frame, with the time at which it shows."""
+    """Yield every frame, with the time at which it shows."""
     reached = 0.0
     try:
         with (
@@ -151,20 +150,17 @@ def _frames(video: Path) -> Iterator[tuple[float, av.VideoFrame]]:
                     yield frame.time - zero, frame
                 if complaints or packet.is_corrupt:
                     cause = complaints[0][2].strip() if complaints else "a packet is incomplete"
-                    raise InputError(
-                        f"{video} is truncated or damaged at {reached:.1f} s ({cause})"
-                    )
-            if (declared := (container.duration or 0) / av.time_base - zero) > reached + 1:
-                raise InputError(
-                    f"{video} is truncated: it holds {reached:.1f} of {declared:.1f} s"
-                )
+                    where = f"at {reached:.1f} s"
+                    raise InputError(f"{video} is truncated or damaged {where} ({cause})")
+            if (stated := (container.duration or 0) / av.time_base - zero) > reached + 1:
+                raise InputError(f"{video} is truncated: it holds {reached:.1f} of {stated:.1f} s")
     except av.FFmpegError as error:
         where = f" past {reached:.1f} s" if reached else " as WebM or MP4"
         raise InputError(f"{video} can't be decoded{where} ({error.strerror})") from error
 
 
 class Footage:
-    """Recordings end to end: the part of an array [ticks, 3, rows, columns] that Clips uses.
+    """Footage lets Clips read recordings, end to end, as an array [ticks, 3, rows, columns].
 
     Frames are read and not mapped, as mapped pages would count against the process until evicted.
     """
@@ -178,16 +174,16 @@ class Footage:
 
     def take(self, rows: Ints, axis: int = 0) -> Bytes:
         frames = np.empty((rows.size, *FRAME), np.uint8)
-        homes = np.searchsorted(self.starts, rows.ravel(), side="right") - 1
-        places = _HEADER.size + (rows.ravel() - self.starts[homes]) * _FRAME_BYTES
-        for home in np.unique(homes):
-            with self._files[home].open("rb", buffering=0) as file:
-                for index in np.flatnonzero(homes == home):
+        owners = np.searchsorted(self.starts, rows.ravel(), side="right") - 1
+        places = _HEADER.size + (rows.ravel() - self.starts[owners]) * _FRAME_BYTES
+        for owner in np.unique(owners):
+            with self._files[owner].open("rb", buffering=0) as file:
+                for index in np.flatnonzero(owners == owner):
                     file.seek(places[index])
                     if file.readinto(frames[index]) != _FRAME_BYTES:
                         raise InputError(f"{file.name} was cut short while in use; run this again")
         return frames.reshape(*rows.shape, *FRAME)
 
     def tobytes(self) -> bytes:
-        """What the frames depend on, for a fingerprint."""
+        """Return what the frames depend on, for a fingerprint."""
         return "".join(file.name for file in self._files).encode()

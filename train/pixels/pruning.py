@@ -1,16 +1,15 @@
 """This module adapts the pruners to a convolutional network."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from ...edge import Dense, Floats, Network, Samples, Windows
 from ...edge.arrays import evenly
 from ...edge.network import BLOCK, Conv, in_blocks
-from ..nn.convolution import BATCH, ConvStack, levels
+from ..nn.convolution import BATCH, ConvStack, input_moments
 from ..nn.layers import absorb
 from ..nn.loop import Schedule
 from ..pruning.blocks import refit_within
@@ -47,7 +46,7 @@ class FilterPruning(Pruning):
         return FilterTeacher.observe(self.network, self.repair)
 
     def keep_units(self, widths: list[int], allowed: float, weights: Floats) -> Network:
-        """The first convolution takes most of the time, so its planes thin out with its filters."""
+        """Narrow the layers. The first takes most of the time, so its input planes thin out too."""
         first, *rest = keep_hidden_units(self.teacher, widths, weights)
         pixels = self.network.pixels
         assert pixels
@@ -58,7 +57,7 @@ class FilterPruning(Pruning):
         return replace(self.network, layers=(planes, first, *rest))
 
     def keep_blocks(self, scores: list[Floats], allowed: float, weights: Floats) -> Network:
-        """Every hidden layer keeps the same share of its blocks, or else one, and is refitted."""
+        """Keep the same share of each hidden layer's blocks, or else one, and refit the layer."""
         *hidden, last = self.network.dense
         share = (allowed - last.weight.size) / sum(layer.weight.size for layer in hidden)
         layers = []
@@ -75,13 +74,13 @@ class FilterPruning(Pruning):
 
 @dataclass(frozen=True, eq=False)
 class FilterTeacher(Teacher):
-    """Each window gives several rows. For a convolution they are patches, from different places."""
+    """A FilterTeacher has several rows for each window: for a convolution, different patches."""
 
     windows: Windows
 
     @classmethod
-    def observe(cls, network: Network, samples: Samples) -> FilterTeacher:
-        """A place is drawn as often as the output depends on it: most of a screen is backdrop."""
+    def observe(cls, network: Network, samples: Samples) -> Self:
+        """Draw each place as often as the output depends on it: most of a screen is backdrop."""
         samples, rng = samples.at_most(_WINDOWS), np.random.default_rng(0)
         each = min(_ROWS // len(samples), 32)
         rows: list[list[Floats]] = [[] for _ in network.dense]
@@ -102,22 +101,22 @@ class FilterTeacher(Teacher):
         return cls(network, values, players, samples.windows)
 
     @property
-    def _each(self) -> int:
+    def _per_window(self) -> int:
         return len(self.players) // len(self.windows)
 
     def imitated_by(self, student: Network) -> Floats:
-        return ConvStack(student).through(self.windows).repeat(self._each, axis=0)
+        return ConvStack(student).through(self.windows).repeat(self._per_window, axis=0)
 
     def distil(
         self, student: Network, weights: Floats, steps: int, rng: np.random.Generator
     ) -> Network:
         """Train the student briefly on the teacher's outputs. A weight that is zero stays zero."""
-        y = self.values[-1][:: self._each]
-        centre, spread = levels(student, self.windows)
+        y = self.values[-1][:: self._per_window]
+        centre, spread = input_moments(student, self.windows)
         first, *rest = ConvStack(student).equalised(self.windows[evenly(len(self.windows), 64)])
         standard = absorb(first, -centre / spread, 1 / spread)
         stack = ConvStack(student.with_dense([standard, *rest]), standard=(centre, spread))
         stack.hold_zeros()
-        chances = weights[:: self._each].astype(np.float64)
+        chances = weights[:: self._per_window].astype(np.float64)
         batches = rng.choice(len(y), (steps, BATCH), p=chances / chances.sum())
         return student.with_dense(stack.regress(self.windows, y, batches, Schedule(3e-3, steps)))

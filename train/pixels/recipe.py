@@ -1,4 +1,4 @@
-"""The default recipe for a network that reads the screen, and the baseline that it has to beat."""
+"""This module holds the default recipe for a network that reads the screen, and its baseline."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,7 +8,7 @@ import torch
 
 from ...edge import Floats, Framing, Ints, Network, Samples, Windows
 from ..data.dataset import TraceData
-from ..nn.convolution import BATCH, ConvStack, levels, random_shift, untrained_network
+from ..nn.convolution import BATCH, ConvStack, input_moments, random_shift, untrained_network
 from ..nn.layers import VarianceMatch
 from ..nn.loop import Schedule, descend, run_to_end
 from ..traces import baselines
@@ -21,11 +21,11 @@ _CELL = 10  # pixels a side, of the baseline's squares
 
 
 def train(data: TraceData, hidden: Sequence[int], rng: np.random.Generator) -> Network:
-    """The paper's network, on a short schedule: left longer, it learns to tell sessions apart."""
+    """Train the paper's network briefly: left longer, it learns to tell sessions apart."""
     clips, labels = data.train.windows, standardised(data.train).labels
     y = torch.from_numpy((labels - labels.mean()) / max(labels.std(), 1e-6))
     network = untrained_network(data.screen[0], hidden, 1, rng)
-    stack = ConvStack(network, levels(network, clips))
+    stack = ConvStack(network, input_moments(network, clips))
     steps = int(np.clip(_EPOCHS * len(clips) / BATCH, *_STEPS))
 
     def loss(batch: Ints) -> torch.Tensor:
@@ -39,7 +39,7 @@ def train(data: TraceData, hidden: Sequence[int], rng: np.random.Generator) -> N
 
 
 def ridge(data: TraceData) -> Predict:
-    """Ridge regression on the mean colour of each square of the screen, over the window."""
+    """Fit ridge regression to the mean colour of each square of the screen, over the window."""
 
     def squares(windows: Floats) -> Floats:
         count, _, rows, columns = windows.shape

@@ -1,4 +1,4 @@
-"""Pairs each session with its recording, and checks that the two are as long as each other."""
+"""This module pairs each session with its recording, and checks that their lengths agree."""
 
 from __future__ import annotations
 
@@ -40,36 +40,31 @@ class VideoOptions:
     game: str | None = None
 
 
-def _plain(text: str) -> str:
+def _slug(text: str) -> str:
     return re.sub(r"[^\w-]", "_", key(text))
 
 
 def _names(video: Path, game: str | None) -> Iterator[tuple[str, ...]]:
-    """Everything that a file's name could mean."""
-    stem = _plain(video.stem)
-    yield from (("stem", stem), ("stem", f"{_plain(video.parent.name)}/{stem}"))
+    """Yield every reading of a file's name: as a plain stem, or as AGAIN's player and session."""
+    stem = _slug(video.stem)
+    yield from (("stem", stem), ("stem", f"{_slug(video.parent.name)}/{stem}"))
     for a, b in combinations([found.start() for found in re.finditer("_", stem)], 2):
         middle = stem[a + 1 : b]
-        if not game or game_key(game) == game_key(middle) or _plain(game) == middle:
+        if not game or game_key(game) == game_key(middle) or _slug(game) == middle:
             yield "again", stem[:a], stem[b + 1 :]
 
 
-def _within(folder: Path) -> list[Path]:
-    return [
-        video
-        for video in sorted(folder.rglob("*"))
-        if video.suffix.lower() in SUFFIXES
-        and video.is_file()
-        and not any(part.startswith(".") for part in video.relative_to(folder).parts)
-    ]
+def _videos_in(folder: Path) -> list[Path]:
+    videos = sorted(v for v in folder.rglob("*") if v.suffix.lower() in SUFFIXES and v.is_file())
+    return [v for v in videos if not any(p.startswith(".") for p in v.relative_to(folder).parts)]
 
 
 def named(paths: Sequence[str]) -> list[Path]:
-    """The videos that these files and folders are, or hold."""
+    """Return the videos that these files and folders are, or hold."""
     found = []
     for path in map(Path, paths or [os.devnull]):
         is_video = path.is_file() and path.suffix.lower() in SUFFIXES
-        if not (own := [path] if is_video else _within(path)):
+        if not (own := [path] if is_video else _videos_in(path)):
             where = f"at {path}" if paths else "named"
             raise InputError(
                 f"this model reads pixels, and there is no video {where}; "
@@ -80,24 +75,26 @@ def named(paths: Sequence[str]) -> list[Path]:
 
 
 def pair(sessions: Sequence[Session], options: VideoOptions) -> list[tuple[Path, bool]]:
-    """Each session's video, and whether it is named as AGAIN's are."""
+    """Find each session's video, and say whether it is named as AGAIN's are."""
     folder = options.folder
     if not folder.is_dir():
         raise InputError(f"--video takes a folder of recordings, and {folder} is not one")
     by_name = defaultdict(list)
-    for video in _within(folder):
+    for video in _videos_in(folder):
         for name in _names(video, options.game):
             by_name[name].append(video)
 
     players, names = Counter(s.player for s in sessions), Counter(s.name for s in sessions)
     pairs, missing, owners = [], [], dict[Path, Session]()
     for session in sessions:
-        player, own = _plain(session.player), _plain(session.name)
+        player, own = _slug(session.player), _slug(session.name)
         stems = [f"{player}{between}{own}" for between in "_-/"]
         stems.append(f"{player[:_RECORDER_LETTERS]}_{own[:_RECORDER_LETTERS]}")
         tries: list[tuple[str, ...]] = [*(("stem", s) for s in stems), ("again", player, own)]
-        tries += [("stem", player)] * (players[session.player] == 1)
-        tries += [("stem", own)] * (names[session.name] == 1)
+        if players[session.player] == 1:
+            tries.append(("stem", player))
+        if names[session.name] == 1:
+            tries.append(("stem", own))
         whose = (session.player, session.name)
         if not (name := next(filter(by_name.__contains__, tries), ())):
             missing.append(whose)
@@ -113,13 +110,13 @@ def pair(sessions: Sequence[Session], options: VideoOptions) -> list[tuple[Path,
     if missing:
         raise InputError(
             f"{folder} has no video of {len(missing)} session(s): {listed(missing)}; name each "
-            f"like {'_'.join(map(_plain, missing[0]))}.webm or .mp4, or leave its log out"
+            f"like {'_'.join(map(_slug, missing[0]))}.webm or .mp4, or leave its log out"
         )
     return pairs
 
 
 def recordings(sessions: Sequence[Session], options: VideoOptions) -> list[Recording]:
-    """Each session's decoded video. One error names all those that can't be used."""
+    """Decode each session's video. One error names all those that can't be used."""
     require("video")
     from . import footage
 
@@ -132,7 +129,7 @@ def recordings(sessions: Sequence[Session], options: VideoOptions) -> list[Recor
         video, again = paired
         logged = float(session.times[-1] - session.times[0]) + step
         expected = logged + options.offset
-        longest = expected + slack + _AGAIN_OVERRUN * (again and options.slack is None)
+        longest = expected + slack + (_AGAIN_OVERRUN if again and options.slack is None else 0)
         try:
             found = footage.decode(video, options.offset, longest)
         except footage.TooLong as error:
@@ -141,7 +138,8 @@ def recordings(sessions: Sequence[Session], options: VideoOptions) -> list[Recor
             return str(error)
         else:
             if expected - slack <= found.seconds <= longest:
-                overrunning.extend([video.name] * (found.seconds > expected + slack))
+                if found.seconds > expected + slack:
+                    overrunning.append(video.name)
                 return found
             length = f"{found.seconds:.1f}"
         after = f" from {options.offset:g} s in" if options.offset else ""
@@ -152,17 +150,15 @@ def recordings(sessions: Sequence[Session], options: VideoOptions) -> list[Recor
     with footage.decoding(), ThreadPoolExecutor(os.cpu_count()) as pool:
         results = list(pool.map(checked, sessions, pairs))
     if problems := [result for result in results if isinstance(result, str)]:
-        more = [f"{len(problems) - _MOST_NAMED} more are unusable"] * (len(problems) > _MOST_NAMED)
+        unnamed = len(problems) - _MOST_NAMED
+        more = [f"{unnamed} more are unusable"] if unnamed > 0 else []
         fix = "replace each, or leave its log out"
         if any(" lasts " in problem for problem in problems):
             fix += ". If a video starts early give --video-offset; if only its end is off, "
             fix += "--video-slack"
         raise InputError("; ".join([*problems[:_MOST_NAMED], *more, fix]))
     if overrunning:
-        log.warning(
-            "%d video(s) run on after their logs, as AGAIN's do, and are read as starting with "
-            "them: %s",
-            len(overrunning),
-            ", ".join(sorted(overrunning)[:_MOST_NAMED]),
-        )
+        count, some = len(overrunning), ", ".join(sorted(overrunning)[:_MOST_NAMED])
+        how = "run on after their logs, as AGAIN's do, and are read as starting with them"
+        log.warning("%d video(s) %s: %s", count, how, some)
     return [result for result in results if not isinstance(result, str)]

@@ -1,1 +1,1 @@
-"""This package trains with privileged information: columns that a lab has and a game lacks."""
+"""This package trains with privileged information: columns that a study has and a game lacks."""

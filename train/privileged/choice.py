@@ -1,4 +1,4 @@
-"""Whether a teacher helps. No teacher is among the choices, and wins unless it is clearly worse."""
+"""This module decides whether a teacher helps. Having none wins, unless it is clearly worse."""
 
 from collections.abc import Callable, Mapping
 
@@ -14,7 +14,7 @@ RowScorer = Callable[[Floats, Ints], float]  # some rows' predictions, and which
 
 
 def best_alpha(predicted: Mapping[float, Floats], accuracy: RowScorer, players: Ints) -> float:
-    """The alpha that leads 0 by the most, once its standard error over players is taken off.
+    """Return the alpha that leads 0 by most, less its jackknife standard error over players.
 
     One player gives no standard error, and so no evidence.
     """
@@ -24,9 +24,9 @@ def best_alpha(predicted: Mapping[float, Floats], accuracy: RowScorer, players: 
     def lead(alpha: float, rows: Ints) -> float:
         return accuracy(predicted[alpha][rows], rows) - accuracy(predicted[0][rows], rows)
 
-    def assured(alpha: float) -> float:
+    def lower_bound(alpha: float) -> float:
         jackknife = [lead(alpha, np.flatnonzero(groups != group)) for group in range(count)]
         error = float(np.std(jackknife) * (count - 1) ** 0.5)
         return lead(alpha, np.arange(len(groups))) - _ERRORS * error
 
-    return max(sorted(predicted), key=assured) if count > 1 else 0.0
+    return max(sorted(predicted), key=lower_bound) if count > 1 else 0.0

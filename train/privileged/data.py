@@ -1,4 +1,4 @@
-"""What the lab recorded, as windows for a student and the same windows for its teacher."""
+"""This module frames one study's logs twice: for a student, and alike for its teacher."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from ...edge.framing import BASE_TICK_SECONDS
 from ...edge.storage import sha256
 from ..data.dataset import TraceData
 from ..data.splits import split_players
-from ..data.windows import framed, labelled, sessions_of
+from ..data.windows import frame_split, labelled, sessions_of
 from ..logs import columns
 from ..logs.sessions import Log, Session
 
@@ -25,10 +25,10 @@ if TYPE_CHECKING:  # it needs DuckDB, and the command line imports this module o
 
 
 def privileged_names(features: Sequence[str], patterns: Sequence[str]) -> tuple[str, ...]:
-    """The features that `--privileged` names. A pattern that names none is a mistake."""
+    """Return the features that `--privileged` names. A pattern that names none is an error."""
     for pattern in patterns:
         if not any(columns.matches(name, [pattern]) for name in features):
-            some = ", ".join(map(repr, features[:8])) + ", ..." * (len(features) > 8)
+            some = ", ".join(map(repr, features[:8])) + (", ..." if len(features) > 8 else "")
             raise InputError(
                 f"--privileged {pattern!r} matches no feature (they are {some}); check its spelling"
             )
@@ -36,7 +36,7 @@ def privileged_names(features: Sequence[str], patterns: Sequence[str]) -> tuple[
 
 
 def public_modalities(given: Sequence[str], source: Log, privileged: Sequence[str]) -> list[str]:
-    """`--modality`, without the patterns that name only privileged columns."""
+    """Return `--modality` without the patterns that name only privileged columns."""
 
     def is_private(pattern: str) -> bool:
         named = {name for name in source.features if columns.matches(name, [pattern])}
@@ -48,7 +48,7 @@ def public_modalities(given: Sequence[str], source: Log, privileged: Sequence[st
 
 
 def separate(source: Log, privileged: Sequence[str]) -> tuple[Log, Log]:
-    """The columns that a game would have, and all of them. Both have the same rows and ticks."""
+    """Return a log of the columns that a game has, and one of all, with the same rows and ticks."""
     kept = [index for index, name in enumerate(source.features) if name not in privileged]
     if not kept:
         raise InputError(
@@ -102,7 +102,7 @@ class PairedSplit:
         return replace(data, framing=framing).with_parts(list(parts))
 
     def take(self, which: Sequence[Ints]) -> PairedSplit:
-        """Only these samples of each part."""
+        """Keep only these samples of each part."""
         student, teacher = (
             data.with_parts(list(map(Samples.take, data.parts.values(), which)))
             for data in (self.student, self.teacher)
@@ -147,13 +147,12 @@ class PairedData:
         return self.split_into(split_players(self.players, seed), window, label_delay)
 
     def split_into(self, groups: Sequence[set[str]], window: float, delay: float) -> PairedSplit:
-        """`groups` are the players to train on, to choose with and to test on."""
+        """Frame the `groups` of players to train on, to choose with and to test on."""
         public, whole = separate(self.source, self.privileged)
-        student = framed(public, sessions_of(public, groups), self.events, window, delay)
+        student = frame_split(public, groups, self.events, window, delay)
         with without_warnings():
-            teacher = framed(
-                whole, sessions := sessions_of(whole, groups), self.events, window, delay
-            )
+            teacher = frame_split(whole, groups, self.events, window, delay)
+        sessions = sessions_of(whole, groups)
         shared = map(same_moments, teacher.parts.values(), student.parts.values())
         student = replace(student, left_out=student.left_out | teacher.left_out)
         return PairedSplit(student, teacher.with_parts(list(shared)), self.privileged, sessions)
@@ -161,7 +160,7 @@ class PairedData:
 
 @contextmanager
 def without_warnings() -> Iterator[None]:
-    """For framing the same sessions again, which would repeat every warning."""
+    """Silence warnings, which framing the same sessions again would repeat."""
     logger = logging.getLogger(__name__.partition(".")[0])
     level = logger.level
     logger.setLevel(logging.ERROR)
@@ -172,7 +171,7 @@ def without_warnings() -> Iterator[None]:
 
 
 def same_moments(samples: Samples, like: Samples) -> Samples:
-    """Where only a sensor was running, a teacher has windows that its student lacks."""
+    """Keep the samples at the moments of `like`. A teacher has more, where only a sensor ran."""
 
     def moments(of: Samples) -> Ints:
         ticks: Ints = np.round(of.seconds / BASE_TICK_SECONDS).astype(np.int64)

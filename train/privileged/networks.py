@@ -1,11 +1,10 @@
-"""The networks and the losses of Makantasis, Melhart, Liapis and Yannakakis."""
-
-from __future__ import annotations
+"""This module holds the networks and the losses of Makantasis, Melhart, Liapis and Yannakakis."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import torch
@@ -30,7 +29,7 @@ Loss = Callable[[int, Ints, Tensor, Tensor], Tensor]
 
 @dataclass(frozen=True, eq=False)
 class Branch:
-    """One kind of information about the training, validation and test windows."""
+    """A Branch reads one kind of information about the training, validation and test windows."""
 
     parts: Sequence[Callable[[Ints], Floats]]  # which windows -> what the stream reads
     stream: Callable[[np.random.Generator], Stack]  # untrained, up to the penultimate layer
@@ -42,7 +41,7 @@ MakeBranch = Callable[[TraceData, Sequence[int]], Branch]  # takes the hidden wi
 
 
 def summary_branch(data: TraceData, hidden: Sequence[int] = (128,)) -> Branch:
-    """Each column's mean and mean gradient over the window, into one hidden layer."""
+    """Make a branch that reads each column's mean and mean gradient over the window."""
     inputs = front(data)
 
     def summary(windows: Floats) -> Floats:
@@ -55,19 +54,19 @@ def summary_branch(data: TraceData, hidden: Sequence[int] = (128,)) -> Branch:
 
 
 def window_branch(data: TraceData, hidden: Sequence[int]) -> Branch:
-    """This branch reads every tick of the window, as a game gives it."""
+    """Make a branch that reads every tick of the window, as a game gives it."""
     inputs, windows = front(data), [part.windows for part in data.parts.values()]
     parts = [lambda which, w=w: inputs(w[which], np.float32) for w in windows]
     return Branch(parts, lambda rng: Stack(he_layers([inputs.outputs, *hidden], rng)), inputs)
 
 
 class BranchedNetwork:
-    """A stream for each view. Their last hidden layers are joined, and feed the outputs."""
+    """A BranchedNetwork joins the last hidden layers of its branches, which feed the outputs."""
 
     def __init__(
         self, branches: Sequence[Branch], data: TraceData, outputs: int, seed: Sequence[int]
     ) -> None:
-        """The same `seed` gives the same first weights and batches, so comparisons are paired."""
+        """Draw the weights. One `seed` gives the same weights and batches, pairing comparisons."""
         self._branches, self._rng = branches, np.random.default_rng(seed)
         self._counts = list(map(len, data.parts.values()))
         self._streams = [branch.stream(self._rng) for branch in branches]
@@ -76,25 +75,25 @@ class BranchedNetwork:
         self.epochs = 0
 
     def _forward(self, part: int, which: Ints, dropping: bool = False) -> tuple[Tensor, Tensor]:
-        hidden, thinned = [], []
+        hidden, dropped = [], []
         for branch, stream in zip(self._branches, self._streams, strict=True):
             hidden.append(x := stream(branch.parts[part](which)).relu())
             if dropping and branch.dropout:
                 kept = self._rng.random(x.shape, np.float32) >= branch.dropout
                 x = x * torch.from_numpy(kept) / (1 - branch.dropout)
-            thinned.append(x)
-        return torch.cat(hidden, dim=1), self._head(torch.cat(thinned, dim=1))
+            dropped.append(x)
+        return torch.cat(hidden, dim=1), self._head(torch.cat(dropped, dim=1))
 
     @torch.no_grad()
     def __call__(self, part: int) -> tuple[Tensor, Tensor]:
-        """The penultimate layer and the outputs, for every window of TRAIN, VALIDATION or TEST."""
+        """Return the penultimate layer and the outputs for all of TRAIN, VALIDATION or TEST."""
         batches = np.split(np.arange(self._counts[part]), range(BATCH, self._counts[part], BATCH))
         found = [self._forward(part, batch) for batch in batches]
         hidden, outputs = map(torch.cat, zip(*found, strict=True))
         return hidden, outputs
 
-    def fit(self, loss: Loss, max_epochs: int = MAX_EPOCHS) -> BranchedNetwork:
-        """Until the validation loss has not fallen for PATIENCE epochs. Keeps the best weights."""
+    def fit(self, loss: Loss, max_epochs: int = MAX_EPOCHS) -> Self:
+        """Train until PATIENCE epochs bring no lower validation loss, and keep the best weights."""
         parameters = [p for stack in (*self._streams, self._head) for p in stack.parameters]
         rows, every = self._counts[TRAIN], np.arange(self._counts[VALIDATION])
 
@@ -114,7 +113,7 @@ class BranchedNetwork:
         return self
 
     def network(self) -> Network:
-        """Of a model with one view. Two classes become one output: the second's probability."""
+        """Export a one-branch model. Two classes become one output: the second's probability."""
         (branch,), (stream,), (last,) = self._branches, self._streams, self._head.layers()
         assert branch.front
         if len(last.bias) == 2:
@@ -123,7 +122,7 @@ class BranchedNetwork:
 
 
 def class_loss(labels: Sequence[Floats], taught: Sequence[Tensor] = (), alpha: float = 0.0) -> Loss:
-    """(1 - alpha) * cross-entropy + alpha * KL(student || teacher). `taught` is its logits."""
+    """Return (1 - alpha) * cross-entropy + alpha * KL(student || teacher), given its logits."""
     high = [torch.from_numpy(part[:, 0]).long() for part in labels]
 
     def loss(part: int, which: Ints, hidden: Tensor, logits: Tensor) -> Tensor:
@@ -138,7 +137,7 @@ def class_loss(labels: Sequence[Floats], taught: Sequence[Tensor] = (), alpha: f
 
 
 def trace_loss(labels: Sequence[Floats], taught: Sequence[Tensor] = (), alpha: float = 0.0) -> Loss:
-    """(1 - alpha) * MSE + alpha * (1 - cosine). `taught` is the teacher's penultimate layer."""
+    """Return (1 - alpha) * MSE + alpha * (1 - cosine), given the teacher's penultimate layer."""
 
     def loss(part: int, which: Ints, hidden: Tensor, outputs: Tensor) -> Tensor:
         hard = functional.mse_loss(outputs[:, 0], torch.from_numpy(labels[part][which]))
@@ -167,7 +166,7 @@ def trace_student(
 
 
 class FoldClassifiers:
-    """The classifiers of one fold. Each learns from its training players, and stops by the next."""
+    """FoldClassifiers trains one fold's classifiers, and stops each on its validation players."""
 
     def __init__(
         self, split: PairedSplit, student: Branch, seed: Sequence[int], max_epochs: int = MAX_EPOCHS
@@ -182,11 +181,11 @@ class FoldClassifiers:
 
     @cached_property
     def teacher(self) -> BranchedNetwork:
-        """It sees only the privileged columns."""
+        """Train the teacher, which sees only the privileged columns."""
         return self._fitted(self._privileged)
 
     def student(self, alpha: float) -> BranchedNetwork:
-        """With an alpha of 0, it has no teacher."""
+        """Train a student. With an alpha of 0, it has no teacher."""
         return self._fitted(self._student, alpha=alpha)
 
     def fusion(self) -> BranchedNetwork:

@@ -1,4 +1,4 @@
-"""The labels and folds of the experiment of Makantasis, Melhart, Liapis and Yannakakis."""
+"""This module makes the labels and folds of Makantasis, Melhart, Liapis and Yannakakis."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,7 +20,7 @@ MAX_EPOCHS = 200
 
 
 def fold_players(players: Sequence[str], repeat: int, fold: int) -> list[set[str]]:
-    """Those to train on, a tenth of them to stop and choose with, and this fold's to test on."""
+    """Return the players to train on, a tenth to stop and choose with, and those to test on."""
     order = np.random.default_rng([repeat, 8]).permutation(sorted(set(players))).tolist()
     test = order[fold::FOLDS]
     rest = np.random.default_rng([repeat, 8, fold]).permutation(sorted(set(order) - set(test)))
@@ -31,7 +31,7 @@ def fold_players(players: Sequence[str], repeat: int, fold: int) -> list[set[str
 def high_and_low(
     samples: Samples, sessions: Sequence[Session], tick_seconds: float
 ) -> tuple[Ints, Floats]:
-    """Which samples start on a half second and lie outside the band; and [those, 1], 1 if high."""
+    """Pick samples on a half second and outside the band, and label them: [those, 1], 1 if high."""
     traces = (session.labels[np.isfinite(session.labels)] for session in sessions)
     means = np.array([(trace.mean() - trace.min()) / np.ptp(trace) for trace in traces])
     lead = samples.labels - means[samples.sessions]
@@ -49,7 +49,7 @@ def high_and_low(
 def fold(
     paired: PairedData, window: float, repeat: int, index: int, label_delay: float = 0.0
 ) -> PairedSplit:
-    """One fold's windows. The student's labels are [n, 1], and 1 for high."""
+    """Return one fold's windows. The student's labels are [n, 1], and 1 for high."""
     split = paired.split_into(fold_players(paired.players, repeat, index), window, label_delay)
     pairs = zip(split.teacher.parts.values(), split.sessions, strict=True)
     tick = split.teacher.framing.tick_seconds

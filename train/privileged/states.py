@@ -1,11 +1,11 @@
-"""Teaches the detectors of states. Observations are few, but a teacher can label every window."""
-
-from __future__ import annotations
+"""A teacher improves the detectors of states: observations are few, but it labels every window."""
 
 import logging
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
 
 import numpy as np
 from scipy import special
@@ -61,30 +61,29 @@ class PrivilegedStateEstimator:
 
 
 def _teacher(x: Floats, present: Bools, seed: int) -> Classifier:
-    """Logistic regression and randomised trees, averaged in log-odds."""
+    """Fit logistic regression and extremely randomised trees, and average their log-odds."""
     if not 0 < present.mean() < 1:
         return lambda rows: np.zeros(len(rows))
     line = LogisticRegression(C=0.1, max_iter=500).fit(x, present)
     forest = ExtraTreesClassifier(40, min_samples_leaf=0.01, random_state=seed).fit(x, present)
-    return lambda rows: np.mean(
-        [
-            line.decision_function(rows),
-            special.logit(forest.predict_proba(rows)[:, 1].clip(0.01, 0.99)),
-        ],
-        axis=0,
-    )
+
+    def log_odds(rows: Floats) -> Floats:
+        votes = special.logit(forest.predict_proba(rows)[:, 1].clip(0.01, 0.99))
+        return np.asarray((line.decision_function(rows) + votes) / 2)
+
+    return log_odds
 
 
 @dataclass(frozen=True, eq=False)
 class _LinearStudent:
-    """The few statistics, of those that a game has, whose weighted sum best follows the teacher."""
+    """This student is a weighted sum of a few of a game's statistics that follows the teacher."""
 
     columns: Ints
     weights: Floats
     bias: float
 
     @classmethod
-    def fit(cls, x: Floats, log_odds: Floats, count: int) -> _LinearStudent:
+    def fit(cls, x: Floats, log_odds: Floats, count: int) -> Self:
         spread = np.maximum(x.std(axis=0), 1e-3)
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # fewer sufficed
             pursuit = OrthogonalMatchingPursuit(n_nonzero_coefs=min(count, x.shape[1]))
@@ -109,17 +108,18 @@ def _teach(
     data, whole = paired.student, paired.teacher
     samples, everything = data.development, _table(whole, settings.joints)
     pool = data.unlabelled.at_most(min(_WINDOWS, _VALUES // len(bank(whole.framing).statistics)))
-    teacher_inputs, teacher_pool = (
-        everything(same_moments(whole.unlabelled, of)) for of in (samples, pool)
-    )
-    student_inputs, student_pool = (
-        untaught.scaling(untaught.features(of.windows)) for of in (samples, pool)
-    )
+    teacher_inputs = everything(same_moments(whole.unlabelled, samples))
+    teacher_pool = everything(same_moments(whole.unlabelled, pool))
+    student_inputs = untaught.scaling(untaught.features(samples.windows))
+    student_pool = untaught.scaling(untaught.features(pool.windows))
 
     def student(present: Bools, seen: Ints) -> _LinearStudent:
         theirs = np.isin(pool.players, samples.players[seen])
         targets = _teacher(teacher_inputs[seen], present[seen], settings.seed)(teacher_pool[theirs])
         return _LinearStudent.fit(student_pool[theirs], targets, settings.search.select)
+
+    def area(present: Bools, found: Floats, rows: Ints | slice = slice(None)) -> float:
+        return cross_validated(found, present[rows], data.folds[rows])["auc"]
 
     by_loss, states, alphas = list(untaught.by_loss), dict(untaught.study.states), {}
     for index, name in enumerate(data.states):
@@ -129,21 +129,17 @@ def _teach(
                 learnt[unseen] = student(present, seen)(student_inputs[unseen])
             final = student(present, np.arange(len(samples)))
 
-        def area(
-            found: Floats, rows: Ints | slice = slice(None), present: Bools = present
-        ) -> float:
-            return cross_validated(found, present[rows], data.folds[rows])["auc"]
-
         calibrated, own = Calibration.fit(learnt, present), untaught.out_of_fold[:, index]
-        tried = ALPHAS if alpha is None else (alpha,)
+        tried, auc = ALPHAS if alpha is None else (alpha,), partial(area, present)
         mixed = {share: (1 - share) * own + share * calibrated(learnt) for share in tried}
-        share = alphas[name] = best_alpha(mixed, area, samples.players) if alpha is None else alpha
-        areas = ", ".join(f"{area(found):.3f} at alpha {a:g}" for a, found in mixed.items())
+        share = alphas[name] = best_alpha(mixed, auc, samples.players) if alpha is None else alpha
+        areas = ", ".join(f"{auc(found):.3f} at alpha {a:g}" for a, found in mixed.items())
         log.info("  %s: cross-validated AUC %s; took %g", name, areas, share)
         if share:
-            blend = _blend(by_loss[index][()], final, calibrated, share, mixed[share], present)
+            calibration = Calibration.fit(mixed[share], present)
+            blend = _blend(by_loss[index][()], final, calibrated, share, calibration)
             by_loss[index] = {**by_loss[index], (): blend}
-            threshold = best_threshold(special.expit(blend.calibration(mixed[share])), present)
+            threshold = best_threshold(special.expit(calibration(mixed[share])), present)
             read = [untaught.features.statistics[column].name for column in blend.columns]
             states[name] = replace(states[name], threshold=threshold, features=read)
     study = replace(untaught.study, states=states)
@@ -151,15 +147,12 @@ def _teach(
 
 
 def _blend(
-    winner: Detector,
-    student: _LinearStudent,
-    calibrated: Calibration,
-    alpha: float,
-    out_of_fold: Floats,
-    present: Bools,
+    winner: Detector, student: _LinearStudent, platt: Calibration, alpha: float, final: Calibration
 ) -> Detector:
+    """Mix the winner with the student. `platt` calibrates the student, and `final` the mixture."""
+
     def model(x: Floats) -> Floats:
-        return (1 - alpha) * winner(x) + alpha * calibrated(student(x))
+        return (1 - alpha) * winner(x) + alpha * platt(student(x))
 
     columns = tuple(dict.fromkeys([*winner.columns, *student.columns.tolist()]))
-    return Detector((model,), columns, Calibration.fit(out_of_fold, present))
+    return Detector((model,), columns, final)

@@ -65,9 +65,8 @@ class PrivilegedEstimator:
             predicted[tried] = validation.through(partial(students[tried], dtype=np.float32))
             found = ccc(predicted[tried], validation.labels)
             log.info("  alpha %g: CCC %.3f on validation players", tried, found)
-        alpha = self.alpha or best_alpha(
-            predicted, lambda found, rows: ccc(found, validation.labels[rows]), validation.players
-        )
+        labels, players = validation.labels, validation.players
+        alpha = self.alpha or best_alpha(predicted, lambda x, rows: ccc(x, labels[rows]), players)
         fitted = self.restore(data, students[alpha])
 
         def baselines() -> dict[str, Score]:
@@ -80,7 +79,7 @@ class PrivilegedEstimator:
 
 
 def _relabelled(data: TraceData, targets: Floats, alpha: float) -> TraceData:
-    """For a squared error, mixing the two targets is the same as mixing the two losses."""
+    """Mix the labels with the teacher's targets. For a squared error, that mixes the two losses."""
     if not alpha:
         return data
     mixed = (1 - alpha) * standardised(data.train).labels + alpha * targets

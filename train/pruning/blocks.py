@@ -1,4 +1,4 @@
-"""bp-vr: keep the best-scoring blocks of weights, in the shape that the kernels want."""
+"""The bp-vr pruner keeps the best-scoring blocks of weights, in the shape that the kernels want."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,8 +12,8 @@ from .repair import RIDGE, Teacher
 _ROWS, _COLUMNS = BLOCK
 
 
-def discounted(score: Floats, x: Floats) -> Floats:
-    """Each input's scores, times the share of its variance that better inputs leave unexplained.
+def discount_redundant(score: Floats, x: Floats) -> Floats:
+    """Scale each input's scores by the share of its variance that better inputs don't explain.
 
     The refit recovers the rest. Undiscounted, blocks would fill with the ticks of a few features.
     """
@@ -33,7 +33,7 @@ def discounted(score: Floats, x: Floats) -> Floats:
 def keep_blocks(
     teacher: Teacher, scores: Sequence[Floats], allowed: float, weights: Floats
 ) -> Network:
-    """A network of at most `allowed` weights, or else of one block in each hidden layer."""
+    """Return a network of at most `allowed` weights, or else of one block in each hidden layer."""
     network, last = teacher.network, teacher.network.dense[-1]
     # With units in order of importance, a block holds weights that matter about equally.
     orders: list[Ints] = [np.argsort(-score.sum(axis=0), kind="stable") for score in scores]
@@ -54,14 +54,13 @@ def keep_blocks(
 
 
 def _masks(scores: Sequence[Floats], count: int) -> list[Bools]:
-    """About `count` blocks, shared out by layer size, and only for neurons that are read."""
+    """Keep about `count` blocks, shared out by layer size, and only for neurons that are read."""
     grids = [in_blocks(score).sum(axis=(2, 3)) for score in scores]
     masks: list[Bools] = []
     read = np.ones(len(scores[-1]), bool)
     for score, grid in zip(scores[::-1], grids[::-1], strict=True):
-        open_places = np.flatnonzero(
-            np.broadcast_to(in_blocks(read[:, None]).any(axis=(2, 3)), grid.shape)
-        )
+        rows_read = in_blocks(read[:, None]).any(axis=(2, 3))
+        open_places = np.flatnonzero(np.broadcast_to(rows_read, grid.shape))
         still_to_come = sum(other.size for other in grids[: len(grids) - len(masks)])
         share = max(1, count * grid.size // still_to_come)
         best = open_places[np.argsort(-grid.ravel()[open_places], kind="stable")[:share]]
@@ -72,7 +71,7 @@ def _masks(scores: Sequence[Floats], count: int) -> list[Bools]:
 
 
 def refit_within(x: Floats, wanted: Floats, mask: Bools, weights: Floats) -> tuple[Floats, Floats]:
-    """Weighted least squares within the mask. The neurons of a block share one solve."""
+    """Solve weighted least squares within the mask. The neurons of a block share one solve."""
     mean, level = weights @ x, weights @ wanted
     weighted = (x - mean) * weights[:, None]
     covariance = (weighted.T @ (x - mean)).astype(np.float64)

@@ -1,4 +1,4 @@
-"""Given scores, remove what scores lowest. Nothing is repaired."""
+"""These functions remove the weights or neurons that score lowest, and repair nothing."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -13,7 +13,7 @@ Cut = Callable[[Sequence[Dense], Sequence[Floats], float], list[Dense]]
 
 
 def _survivors(scores: Floats, sparsity: float) -> Bools:
-    """Of equal scores, the first goes first."""
+    """Return the mask of the scores to keep. Of equal scores, the first is removed first."""
     flat, count = scores.ravel(), round(sparsity * scores.size)
     threshold = np.partition(flat, count - 1)[count - 1] if count else -np.inf
     keep = flat >= threshold
@@ -21,13 +21,15 @@ def _survivors(scores: Floats, sparsity: float) -> Bools:
     return keep.reshape(scores.shape)
 
 
+def _masked(layer: Dense, keep: Bools) -> Dense:
+    return replace(layer, weight=np.where(keep.reshape(layer.weight.shape), layer.weight, 0))
+
+
 def connections_by_layer(
     layers: Sequence[Dense], scores: Sequence[Floats], sparsity: float
 ) -> list[Dense]:
-    return [
-        replace(layer, weight=np.where(_survivors(score, sparsity), layer.weight, 0))
-        for layer, score in zip(layers, scores, strict=True)
-    ]
+    masks = (_survivors(score, sparsity) for score in scores)
+    return [_masked(layer, mask) for layer, mask in zip(layers, masks, strict=True)]
 
 
 def connections_globally(
@@ -35,10 +37,7 @@ def connections_globally(
 ) -> list[Dense]:
     keep = _survivors(np.concatenate([score.ravel() for score in scores]), sparsity)
     masks = np.split(keep, np.cumsum([score.size for score in scores])[:-1])
-    return [
-        replace(layer, weight=np.where(mask.reshape(layer.weight.shape), layer.weight, 0))
-        for layer, mask in zip(layers, masks, strict=True)
-    ]
+    return [_masked(layer, mask) for layer, mask in zip(layers, masks, strict=True)]
 
 
 def allowed(layers: Sequence[Dense], sparsity: float) -> float:
@@ -46,14 +45,14 @@ def allowed(layers: Sequence[Dense], sparsity: float) -> float:
 
 
 def sizes(layers: Sequence[Dense], widths: Sequence[int]) -> list[int]:
-    """The weights of each layer, if the hidden ones had this many neurons or filters."""
+    """Count each layer's weights, if the hidden ones had this many neurons or filters."""
     taps = [layer.weight.shape[1] // len(before.bias) for before, layer in pairwise(layers)]
     inputs = [layers[0].weight.shape[1], *map(mul, taps, widths)]
     return list(map(mul, inputs, [*widths, len(layers[-1].bias)]))
 
 
 def hidden_widths(layers: Sequence[Dense], sparsity: float) -> list[int]:
-    """The widest hidden layers, all shrunk alike, that remove at least this share of weights.
+    """Return the widest hidden layers, all shrunk alike, that remove at least `sparsity`.
 
     No layer shrinks below one unit.
     """

@@ -9,7 +9,7 @@ from ..defaults import SCORE_FORM, SCORE_FORMS, VARIANCE_WEIGHT
 
 @dataclass(frozen=True)
 class Variance:
-    """The variance term of the *-vr pruners."""
+    """Variance holds the settings of the *-vr pruners' term for variance between players."""
 
     weight: float = VARIANCE_WEIGHT  # lambda
     form: str = SCORE_FORM

@@ -1,4 +1,4 @@
-"""The pruners, as rows of one table: a score, the unit and scope of the cut, and a repair."""
+"""Each pruner is a row of one table: a score, the unit and scope of the cut, and a repair."""
 
 import functools
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from ..defaults import VALIDATION_WINDOWS
 from ..nn.loop import one_thread
 from ..nn.stack import Stack
 from . import masks
-from .blocks import discounted, keep_blocks
+from .blocks import discount_redundant, keep_blocks
 from .options import Variance
 from .repair import Teacher, reweighted
 from .scores import Moments
@@ -51,13 +51,9 @@ class Pruning:
 
     @functools.cached_property
     def moments(self) -> Moments:
-        front, stack = (
-            functools.partial(self.network.front, dtype=np.float32),
-            Stack(self.network.dense),
-        )
-        return Moments.gather(
-            self.network, stack, lambda s: s.through(front), self.validation, 8192
-        )
+        front = functools.partial(self.network.front, dtype=np.float32)
+        stack, samples = Stack(self.network.dense), self.validation
+        return Moments.gather(self.network, stack, lambda s: s.through(front), samples, 8192)
 
     @functools.cached_property
     def teacher(self) -> Teacher:
@@ -88,7 +84,7 @@ class Pruning:
         """Remember the latest pruner's scores, because a sweep asks for its levels in a row."""
 
         def prepared(pruner: str | UserScore, variance: Variance | None) -> Prune:
-            row = PRUNERS[pruner] if isinstance(pruner, str) else _users(pruner)
+            row = PRUNERS[pruner] if isinstance(pruner, str) else _user_pruner(pruner)
             return row.prepare(self, variance or Variance())
 
         return functools.lru_cache(1)(prepared)
@@ -96,7 +92,7 @@ class Pruning:
 
 @dataclass(frozen=True)
 class Scored:
-    """Score on the validation players, and cut the lowest. Nothing is repaired."""
+    """A Scored pruner scores the weights, cuts the lowest, and repairs nothing."""
 
     score: Callable[[Pruning, Variance], list[Floats]]
     cut: masks.Cut
@@ -111,7 +107,7 @@ def _magnitude(pruning: Pruning, variance: Variance) -> list[Floats]:
     return [layer.weight.astype(np.float64) ** 2 for layer in pruning.network.dense]
 
 
-def _users(user: UserScore) -> Scored:
+def _user_pruner(user: UserScore) -> Scored:
     def score(pruning: Pruning, variance: Variance) -> list[Floats]:
         given = user.score(pruning.network, pruning.validation)
         found: list[Floats] = [np.asarray(scores, np.float64) for scores in given]
@@ -132,7 +128,7 @@ def _best_units(pruning: Pruning, variance: Variance) -> Refit:
 
 def _best_blocks(pruning: Pruning, variance: Variance) -> Refit:
     plain = pruning.moments.scores(variance, centred=True)
-    scores = list(map(discounted, plain, pruning.teacher.values))
+    scores = list(map(discount_redundant, plain, pruning.teacher.values))
     return lambda sparsity, weights: pruning.keep_blocks(
         scores, masks.allowed(pruning.network.dense, sparsity), weights
     )
@@ -140,7 +136,7 @@ def _best_blocks(pruning: Pruning, variance: Variance) -> Refit:
 
 @dataclass(frozen=True)
 class Repaired:
-    """Cut, refit what is left by least squares on the training players, and distil."""
+    """A Repaired pruner cuts, refits the rest by least squares on training players, and distils."""
 
     cut: Callable[[Pruning, Variance], Refit]
     steps: int = 400

@@ -1,9 +1,8 @@
-"""What np-vr and bp-vr share: the dense teacher, each player's weight, and distillation."""
-
-from __future__ import annotations
+"""The np-vr and bp-vr pruners share this repair: player weights, and knowledge distillation."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -18,14 +17,14 @@ RIDGE = 1e-4  # of the mean variance; neighbouring ticks are all but collinear
 
 @dataclass(frozen=True, eq=False)
 class Teacher:
-    """The dense network, and its activations on the training players. Labels are not used."""
+    """A Teacher holds the dense network and its activations on training players, but no labels."""
 
     network: Network
     values: list[Floats]  # each Dense layer's input, then the unclipped output; [n, width]
     players: Ints  # [n], from 0 with no number skipped
 
     @classmethod
-    def observe(cls, network: Network, samples: Samples) -> Teacher:
+    def observe(cls, network: Network, samples: Samples) -> Self:
         samples = samples.at_most(min(8192, 2**25 // max(network.widths())))
         values = [samples.through(lambda windows: network.front(windows, np.float32))]
         for layer in with_output(network.dense, "linear"):
@@ -33,11 +32,11 @@ class Teacher:
         return cls(network, values, np.unique(samples.players, return_inverse=True)[1])
 
     def _inputs(self, student: Network) -> Floats:
-        """The student's front is the teacher's and one more Select."""
+        """Return the student's inputs. Its front is the teacher's and one more Select."""
         return student.front.layers[-1](self.values[0])
 
     def imitated_by(self, student: Network) -> Floats:
-        """The student's unclipped outputs for the same rows."""
+        """Return the student's unclipped outputs for the teacher's rows."""
         return forward(with_output(student.dense, "linear"), self._inputs(student))
 
     def distil(
@@ -57,7 +56,7 @@ class Teacher:
         return student.with_dense([absorb(first, centre, one), *rest])
 
     def player_weights(self, errors: Floats | None = None, power: float = 1.0) -> Floats:
-        """[n], summing to 1. Players weigh the same, but for those with more than usual error.
+        """Return [n] weights that sum to 1. Players weigh alike, unless their error is above usual.
 
         Those weigh their ratio to the usual, up to four, raised to `power`.
         """
@@ -65,9 +64,8 @@ class Teacher:
         shares = np.ones(len(counts))
         if errors is not None:
             by_player = np.bincount(self.players, errors) / counts
-            shares = np.clip(by_player / max(by_player.mean(), 1e-30), 1, 4) ** np.clip(
-                power, -16, 16
-            )
+            ratios = np.clip(by_player / max(by_player.mean(), 1e-30), 1, 4)
+            shares = ratios ** np.clip(power, -16, 16)
         weights: Floats = (shares / counts / shares.sum())[self.players].astype(np.float32)
         return weights
 
@@ -75,7 +73,7 @@ class Teacher:
 def reweighted(
     teacher: Teacher, refit: Callable[[Floats], Network], variance: Variance
 ) -> tuple[Network, Floats]:
-    """What `refit` makes of sample weights that favour no player, and those weights.
+    """Refit with sample weights that favour no player, and return the network and the weights.
 
     A first pass weighs players alike. The second weighs up those whom the first served worst.
     """

@@ -1,12 +1,11 @@
-"""How much each connection matters: one array for each Dense layer, shaped like its weights."""
-
-from __future__ import annotations
+"""This module scores connections, in one array for each Dense layer, shaped like its weights."""
 
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
+from typing import Self
 
 import numpy as np
 
@@ -20,7 +19,7 @@ Read = Callable[[Samples], Floats]
 
 @dataclass(frozen=True, eq=False)
 class Moments:
-    """What one pass forward and back says of each player, for every form of the score.
+    """Moments holds each player's mean activations and gradients, for every form of the score.
 
     a is a layer's input, and d the gradient of a sample's loss at its pre-activation: the
     squared error, or after a sigmoid the cross-entropy. A filter's weight acts at every place,
@@ -34,8 +33,8 @@ class Moments:
     @classmethod
     def gather(
         cls, network: Network, stack: Stack, read: Read, samples: Samples, per_player: int
-    ) -> Moments:
-        """`stack` is the network in torch, and `read` turns samples into the stack's inputs."""
+    ) -> Self:
+        """Run a pass for each player. `stack` is the network in torch; `read` gives its inputs."""
         some = samples.at_most(max(32, per_player // 4))
         *inputs, outputs = network.trace(some.windows[:])
         centres = list(map(_centre, network.dense, inputs))
@@ -59,7 +58,7 @@ class Moments:
         return cls(network, counts, {key: np.array(rows, float) for key, rows in means.items()})
 
     def scores(self, variance: Variance, centred: bool = False) -> list[Floats]:
-        """s + lambda * the standard deviation over players of s, where s = w^2 E[a^2] E[d^2] / 2.
+        """Return s + lambda * its standard deviation over players; s = w^2 E[a^2] E[d^2] / 2.
 
         The standard deviation has the units of s. The variance has their square, and so would
         vanish beside s at one scale of the loss and swamp it at another. The absolute form has
@@ -67,9 +66,8 @@ class Moments:
         """
         scores, power = [], variance.power
         for index, layer in enumerate(self.network.dense):
-            a, d = (
-                self.means[index, name, power] for name in ("centred a" if centred else "a", "d")
-            )
+            a = self.means[index, "centred a" if centred else "a", power]
+            d = self.means[index, "d", power]
             pooled = np.outer(np.average(d, 0, self.counts), np.average(a, 0, self.counts))
             spread = np.sqrt(np.maximum((d**2).T @ a**2 / len(a) - (d.T @ a / len(a)) ** 2, 0))
             size = np.abs(layer.weight, dtype=np.float64) ** power / power

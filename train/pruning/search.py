@@ -41,7 +41,7 @@ def search(pruning: Pruning, prune: Prune, budget: Budget) -> tuple[Attempt, lis
     """
     if budget.sparsity is not None:
         tried = [Attempt(pruning, budget.sparsity, compact(prune(budget.sparsity)))]
-        return _within(budget, tried), tried
+        return _best_within(budget, tried), tried
     drop = CCC_DROP if budget.max_ccc_drop is None else budget.max_ccc_drop
     tried = []
     for level in pruning.ladder():
@@ -52,10 +52,10 @@ def search(pruning: Pruning, prune: Prune, budget: Budget) -> tuple[Attempt, lis
         found = last.candidate
         if found.ccc_drop <= drop and found.agreement >= pruning.min_agreement - max(drop, 0):
             break
-    return _within(budget, tried), tried
+    return _best_within(budget, tried), tried
 
 
-def _within(budget: Budget, tried: list[Attempt]) -> Attempt:
+def _best_within(budget: Budget, tried: list[Attempt]) -> Attempt:
     """Take the last attempt if it is within the budget, and else the most accurate that is."""
     size = functools.cache(lambda attempt: budget.kilobytes(attempt.network))
     chosen, fitting = tried[-1], tried

@@ -1,4 +1,4 @@
-"""np-vr: keep the neurons, filters and features that best rebuild the next layer's input."""
+"""The np-vr pruner keeps the neurons, filters and features that best rebuild the next layer."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -28,10 +28,8 @@ def keep_hidden_units(teacher: Teacher, widths: Sequence[int], weights: Floats) 
     """Narrow each hidden layer to its width, from the last layer back."""
     layers = list(teacher.network.dense)
     for index in range(len(layers) - 1, 0, -1):
-        before, x = layers[index - 1], teacher.values[index]
-        keep, layers[index] = keep_sources(
-            layers[index], x, weights, widths[index - 1], len(before.bias)
-        )
+        before, x, width = layers[index - 1], teacher.values[index], widths[index - 1]
+        keep, layers[index] = keep_sources(layers[index], x, weights, width, len(before.bias))
         layers[index - 1] = before.keeping(keep)
     return layers
 
@@ -39,7 +37,7 @@ def keep_hidden_units(teacher: Teacher, widths: Sequence[int], weights: Floats) 
 def keep_sources(
     layer: Dense, x: Floats, weights: Floats, most: int, sources: int, enough: float = 0.0
 ) -> tuple[Ints, Dense]:
-    """Which neurons, filters or planes before a layer to keep. Each stays with all its taps."""
+    """Choose the neurons, filters or planes to keep before a layer, each with all its taps."""
     taps = x.shape[1] // sources
     columns, layer = orthogonal_least_squares(layer, x, weights, most, taps, enough)
     weight = layer.weight.reshape(len(layer.bias), -1, taps).swapaxes(1, 2)

@@ -1,4 +1,4 @@
-"""Users' own score functions, which then serve as pruners. Importing this needs no torch."""
+"""Users register their own score functions here, as pruners. Importing this needs no torch."""
 
 import re
 from collections.abc import Callable, Sequence

@@ -1,6 +1,4 @@
-"""A small game and simulated players: for the demo, the playable example and the tests."""
-
-from __future__ import annotations
+"""A small game and its simulated players serve the demo, the playable example and the tests."""
 
 import csv
 import math
@@ -9,6 +7,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
 
 PLAYER_PREFIX = "simulated-"  # marks every result that comes from these players
 SIGHT = 40.0  # metres
@@ -38,7 +37,7 @@ class Arena:
 
     @property
     def closeness(self) -> float:
-        """Of the nearest enemy, from 0 to 1."""
+        """Return how close the nearest enemy is, from 0 to 1."""
         return 1 - self.enemies[0] / SIGHT if self.enemies else 0.0
 
     def step(self, seconds: float, speed: float, fire: bool, aim: float) -> dict[str, float]:
@@ -97,7 +96,7 @@ class Player:
     trace_gain: float
 
     @classmethod
-    def draw(cls, rng: random.Random) -> Player:
+    def draw(cls, rng: random.Random) -> Self:
         u = rng.uniform
         fears = (u(0.2, 1.5), u(0.2, 1.5), u(0.2, 1.5))
         return cls(u(0.25, 0.7), u(1.5, 4), u(0.2, 1), *fears, u(0.8, 3), u(0.5, 1.5), u(5, 200))
@@ -110,7 +109,7 @@ class Player:
 
 
 class Bot:
-    """A simulated player at the controls, `rate` frames a second."""
+    """A Bot puts a simulated player at the controls, for `rate` frames a second."""
 
     def __init__(self, player: Player, rng: random.Random, rate: float) -> None:
         self._player, self._rng, self._step = player, rng, 1 / rate
@@ -119,7 +118,7 @@ class Bot:
 
     @property
     def trace(self) -> float:
-        """What this player would draw now."""
+        """Return the value that this player would draw now."""
         return self._felt[0] * self._player.trace_gain
 
     def play(self, game: Arena) -> dict[str, float]:

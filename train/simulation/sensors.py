@@ -1,4 +1,4 @@
-"""The simulated play-test, with a depth camera, a wristband and two observers."""
+"""This module adds a depth camera, a wristband and two observers to the simulated play-test."""
 
 import csv
 import random
@@ -40,8 +40,8 @@ def write_playtest(folder: Path, players: int = 48, observations: int = 18) -> l
     seconds, rng = EVERY * observations + 1, np.random.default_rng(0)
     games = []
     for index in range(players):
-        dice = random.Random(index)
-        frames = list(Player.draw(dice).play(dice, seconds, _GAME_HZ))
+        game_rng = random.Random(index)
+        frames = list(Player.draw(game_rng).play(game_rng, seconds, _GAME_HZ))
         games.append({name: np.array([f[name] for f in frames]) for name in ("time", *_GAME)})
     states = _states(games, observations, rng)
 
@@ -55,27 +55,27 @@ def write_playtest(folder: Path, players: int = 48, observations: int = 18) -> l
 
 
 def _states(games: Sequence[Mapping[str, Floats]], count: int, rng: np.random.Generator) -> Ints:
-    """[players, count]: the state in each interval. It follows the game, but loosely."""
+    """Draw each interval's state, [players, count]. It follows the game, but loosely."""
 
-    def lately(name: str, seconds: int) -> Floats:
+    def recent_z_score(name: str, seconds: int) -> Floats:
         rows = np.array([game[name][: count * EVERY * _GAME_HZ] for game in games])
         means = rows.reshape(len(games), count, -1)[:, :, -seconds * _GAME_HZ :].mean(axis=2)
         return np.asarray((means - means.mean()) / (means.std() or 1))
 
-    crowd, shots = lately("enemies", 20), lately("firing", 20)
-    urges = [
+    crowd, shots = recent_z_score("enemies", 20), recent_z_score("firing", 20)
+    logits = [
         0.5 * shots,
         0.5 * (crowd - shots),
         -1.2 * crowd,
-        0.8 * lately("damage_rate", 20),
-        0.9 * (lately("enemies", 3) - lately("enemies", 10)),
+        0.8 * recent_z_score("damage_rate", 20),
+        0.9 * (recent_z_score("enemies", 3) - recent_z_score("enemies", 10)),
         np.where(np.arange(len(games))[:, None] < _ANXIOUS_PLAYERS, 0 * crowd, -np.inf),
     ]
-    pull = np.stack(urges, axis=2) + rng.normal(0, 0.4, (len(games), 1, len(urges)))
+    pull = np.stack(logits, axis=2) + rng.normal(0, 0.4, (len(games), 1, len(logits)))
     pull += rng.gumbel(size=pull.shape)
     wanted = np.array(list(COUNTS.values())) / sum(COUNTS.values()) * crowd.size
     for _ in range(200):  # until the states have the papers' shares
-        found = np.bincount(pull.argmax(axis=2).ravel(), minlength=len(urges))
+        found = np.bincount(pull.argmax(axis=2).ravel(), minlength=len(logits))
         pull += 0.3 * np.log((wanted + 0.5) / (found + 0.5))
     return np.asarray(pull.argmax(axis=2))
 
@@ -86,7 +86,7 @@ def _smooth(x: Floats, seconds: float, rate: float) -> Floats:
 
 
 def _drift(rng: np.random.Generator, count: int, seconds: float, rate: float) -> Floats:
-    """Wanders with a standard deviation of about 1."""
+    """Draw smooth noise with a standard deviation of about 1."""
     return _smooth(rng.normal(0, (2 * seconds * rate) ** 0.5, count), seconds, rate)
 
 
@@ -133,9 +133,8 @@ def _write(path: Path, players: Sequence[_Columns]) -> Path:
         writer = csv.writer(file)
         writer.writerow(["player", *players[0]])
         for index, table in enumerate(players):
-            cells = (
-                c.round(4).tolist() if isinstance(c, np.ndarray) else c for c in table.values()
-            )
+            columns = table.values()
+            cells = (c.round(4).tolist() if isinstance(c, np.ndarray) else c for c in columns)
             name = f"{PLAYER_PREFIX}{index + 1:02}"
             writer.writerows((name, *row) for row in zip(*cells, strict=True))
     return path

@@ -1,1 +1,1 @@
-"""Detectors of affective states, from sparse observations."""
+"""This package trains detectors of affective states from sparse observations."""

@@ -1,9 +1,7 @@
-"""An auxiliary classifier GAN for tables, as a sampler and as a classifier.
+"""An auxiliary classifier GAN (AC-GAN) for tables serves here as a sampler and as a classifier.
 
 The paper gives the procedure, but no sizes or training settings, so those are ours.
 """
-
-from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -35,21 +33,25 @@ _NOISE = 16
 _HIDDEN = (64, 64)
 _TRAINING_BATCH = 128
 _Round = tuple[Ints, torch.Tensor, torch.Tensor]  # real rows, generated rows, and noise for both
-_RATES = 1e-2, 4e-3  # of the discriminator, which has to keep ahead, and of the generator
+_CRITIC_RATE, _GENERATOR_RATE = 1e-2, 4e-3  # the discriminator has to keep ahead
 _CLASS_WEIGHT = 0.1  # with more, the generator exaggerates what tells the classes apart
-_BLUR = 0.05  # noise on what the discriminator sees, so that it can't learn a few rows by heart
-_STEEPNESS = 0.2  # a penalty on the discriminator's gradient; without it the pair circle for ever
+_INSTANCE_NOISE = (
+    0.05  # noise on what the discriminator sees, so that it can't learn a few rows by heart
+)
+_GRADIENT_PENALTY = (
+    0.2  # a penalty on the discriminator's gradient; without it the pair circle for ever
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Gan:
-    """A trained pair, for rows in -1..1 and classes numbered from 0."""
+    """A Gan is a trained pair of networks, for rows in -1..1 and classes numbered from 0."""
 
     generator: Sequence[Dense]  # noise, then the class one-hot -> a row, before its tanh
     discriminator: Sequence[Dense]  # a row -> the logit that it is real, then each class's
 
     @classmethod
-    def train(cls, x: Floats, y: Ints, rng: np.random.Generator, steps: int = STEPS) -> Gan:
+    def train(cls, x: Floats, y: Ints, rng: np.random.Generator, steps: int = STEPS) -> Self:
         classes, width, size = int(y.max()) + 1, x.shape[1], _TRAINING_BATCH
         middle = np.arctanh(0.95 * x.mean(axis=0))
         generator = _stack([_NOISE + classes, *_HIDDEN, width], middle, rng)
@@ -65,38 +67,32 @@ class Gan:
 
         def rounds() -> Iterator[_Round]:
             for batch in batches:
-                blur = _BLUR * torch.from_numpy(rng.standard_normal((2 * size, width), np.float32))
-                yield batch, generator(_seeds(y[batch], classes, rng)).tanh(), blur
+                noise = torch.from_numpy(rng.standard_normal((2 * size, width), np.float32))
+                fake = generator(_latents(y[batch], classes, rng)).tanh()
+                yield batch, fake, _INSTANCE_NOISE * noise
 
         def critic_loss(drawn: _Round) -> torch.Tensor:
-            batch, fake, blur = drawn
-            found = critic(
-                both := (torch.cat([rows[batch], fake.detach()]) + blur).requires_grad_()
-            )
+            batch, fake, noise = drawn
+            both = (torch.cat([rows[batch], fake.detach()]) + noise).requires_grad_()
+            found = critic(both)
             (slopes,) = torch.autograd.grad(found[:, 0].sum(), both, create_graph=True)
-            penalty = _STEEPNESS * slopes.square().sum(dim=1).mean()
+            penalty = _GRADIENT_PENALTY * slopes.square().sum(dim=1).mean()
             return loss(found, is_real, labels[batch].repeat(2)) + penalty
 
         def generator_loss(drawn: _Round) -> torch.Tensor:
-            batch, fake, blur = drawn
-            return loss(critic(fake + blur[size:]), is_real[:size], labels[batch])
+            batch, fake, noise = drawn
+            return loss(critic(fake + noise[size:]), is_real[:size], labels[batch])
 
-        turns = (
-            descend(player.parameters, own_loss, own_rounds, Schedule(rate, steps, momentum=0.0))
-            for player, own_loss, own_rounds, rate in zip(
-                (critic, generator),
-                (critic_loss, generator_loss),
-                tee(rounds()),
-                _RATES,
-                strict=True,
-            )
-        )
-        run_to_end(zip(*turns, strict=True))  # the two take turns on each round
+        schedule, (first, second) = Schedule(_CRITIC_RATE, steps, momentum=0.0), tee(rounds())
+        critic_steps = descend(critic.parameters, critic_loss, first, schedule)
+        schedule = replace(schedule, rate=_GENERATOR_RATE)
+        generator_steps = descend(generator.parameters, generator_loss, second, schedule)
+        run_to_end(zip(critic_steps, generator_steps, strict=True))  # they take turns on each round
         return cls(generator.layers(), critic.layers())
 
     def generate(self, label: int, count: int, rng: np.random.Generator) -> Floats:
         classes = len(self.discriminator[-1].bias) - 1
-        return np.tanh(forward(self.generator, _seeds(np.full(count, label), classes, rng)))
+        return np.tanh(forward(self.generator, _latents(np.full(count, label), classes, rng)))
 
     def filtered(
         self,
@@ -107,7 +103,7 @@ class Gan:
         batch: int = BATCH,
         candidates: int = CANDIDATES,
     ) -> Floats:
-        """Batches that are each the closest of several to `real`, the class's own rows."""
+        """Generate batches that are each the closest of several to `real`, the class's own rows."""
         real, kept = np.sort(real, axis=0), [real[:0]]
         for _ in range(0, count, batch):
             drawn = self.generate(label, candidates * batch, rng).reshape(candidates, batch, -1)
@@ -115,7 +111,7 @@ class Gan:
         return np.vstack(kept)[:count]
 
     def classifier(self, x: Floats, y: Ints, rng: np.random.Generator) -> list[Dense]:
-        """The discriminator's class outputs, trained further on these rows."""
+        """Return the discriminator with only its class outputs, trained further on these rows."""
         *body, last = self.discriminator
         stack = Stack([*body, replace(last, weight=last.weight[1:], bias=last.bias[1:])])
         rows, labels = torch.tensor(x, dtype=torch.float32), torch.tensor(y, dtype=torch.int64)
@@ -124,27 +120,27 @@ class Gan:
             return cross_entropy(stack(rows[batch]), labels[batch])
 
         batches = rng.integers(len(x), size=(100, _TRAINING_BATCH))
-        run_to_end(
-            descend(stack.parameters, loss, batches, Schedule(1e-3, len(batches), decay=1.0))
-        )
+        schedule = Schedule(1e-3, len(batches), decay=1.0)
+        run_to_end(descend(stack.parameters, loss, batches, schedule))
         return stack.layers()
 
 
 def _stack(widths: Sequence[int], bias: Floats, rng: np.random.Generator) -> Stack:
-    """Its outputs start close to `bias`."""
+    """Draw a network whose outputs start close to `bias`."""
     *body, last = he_layers(widths, rng)
     return Stack([*body, replace(last, weight=last.weight * 0.2, bias=bias)])
 
 
-def _seeds(labels: Ints, classes: int, rng: np.random.Generator) -> Floats:
+def _latents(labels: Ints, classes: int, rng: np.random.Generator) -> Floats:
     noise = rng.standard_normal((len(labels), _NOISE), np.float32)
     return np.hstack([noise, 2 * np.eye(classes, dtype=np.float32)[labels]])
 
 
 def wasserstein(batches: Floats, real: Floats) -> Floats:
-    """[batches, rows, features] -> each one's mean distance, over features, from sorted `real`.
+    """Return each batch's Wasserstein distance from sorted `real`, averaged over features.
 
-    It is the area between two quantile functions, which step at the same places for every feature.
+    `batches` is [batches, rows, features]. The distance is the area between two quantile
+    functions, which step at the same places for every feature.
     """
     n, m = batches.shape[1], len(real)
     edges = np.union1d(np.arange(n + 1) * m, np.arange(m + 1) * n)
@@ -153,7 +149,7 @@ def wasserstein(batches: Floats, real: Floats) -> Floats:
     return distances
 
 
-def _generator_of(random_state: Any) -> np.random.Generator:
+def _rng_from(random_state: Any) -> np.random.Generator:
     return np.random.default_rng(check_random_state(random_state).randint(2**31))
 
 
@@ -161,7 +157,7 @@ _COUNT = [Interval(Integral, 1, None, closed="left")]
 
 
 class ACGAN(BaseOverSampler):  # type: ignore[misc]
-    """Over-samples with an AC-GAN, wherever imbalanced-learn's SMOTE could stand.
+    """ACGAN over-samples with an AC-GAN, wherever imbalanced-learn's SMOTE could stand.
 
     With `wasserstein`, each batch of `batch_size` new rows is the closest of `candidates` to the
     class's real rows. New rows follow the old ones, and stay within each column's range.
@@ -191,7 +187,7 @@ class ACGAN(BaseOverSampler):  # type: ignore[misc]
         self.steps = steps
 
     def _fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
-        rng, rows = _generator_of(self.random_state), X.toarray() if sparse.issparse(X) else X
+        rng, rows = _rng_from(self.random_state), X.toarray() if sparse.issparse(X) else X
         self.scaler_ = MinMaxScaler((-1, 1), clip=True).fit(rows)
         self.classes_, codes = np.unique(y, return_inverse=True)
         x = self.scaler_.transform(rows)
@@ -207,13 +203,12 @@ class ACGAN(BaseOverSampler):  # type: ignore[misc]
                 new = new.clip(self.scaler_.data_min_, self.scaler_.data_max_)
                 made.append((new if X.dtype.kind == "f" else new.round()).astype(X.dtype))
                 labels.append(np.full(count, label, y.dtype))
-        return type(X)(np.vstack(made)) if sparse.issparse(X) else np.vstack(made), np.hstack(
-            labels
-        )
+        resampled = np.vstack(made)
+        return type(X)(resampled) if sparse.issparse(X) else resampled, np.hstack(labels)
 
 
 class ACGANClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """An AC-GAN's discriminator, trained further on the rows that the AC-GAN balanced."""
+    """This classifier is an AC-GAN's discriminator, trained further on the rows it balanced."""
 
     def __init__(
         self, *, random_state: Any = None, wasserstein: bool = True, steps: int = STEPS
@@ -228,7 +223,7 @@ class ACGANClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.classes_, codes = np.unique(y, return_inverse=True)
         self.sampler_ = ACGAN(**self.get_params())
         X, codes = self.sampler_.fit_resample(X, codes)
-        x, rng = self.sampler_.scaler_.transform(X), _generator_of(self.random_state)
+        x, rng = self.sampler_.scaler_.transform(X), _rng_from(self.random_state)
         self.layers_ = self.sampler_.gan_.classifier(x, codes, rng)
         return self
 

@@ -1,4 +1,4 @@
-"""What a detector has to beat."""
+"""A detector has to beat these baselines."""
 
 from collections.abc import Callable
 
@@ -15,7 +15,7 @@ StateBaseline = Callable[[Samples], Floats]  # -> [n] log-odds
 
 
 def clock(train: Samples, present: Bools) -> StateBaseline:
-    """A forest that knows only the time since the session began, and so finds any schedule."""
+    """Fit a forest that knows only the time since the session began, and so finds any schedule."""
     leaf = max(10, len(train) // 100)
     forest = RandomForestClassifier(30, min_samples_leaf=leaf, random_state=0)
     forest.fit(train.seconds[:, None], present)
@@ -25,13 +25,13 @@ def clock(train: Samples, present: Bools) -> StateBaseline:
 
 
 def logistic(train: Samples, present: Bools) -> StateBaseline:
-    """Plain logistic regression on each feature's mean, deviation and slope over the window."""
+    """Fit logistic regression to each feature's mean, deviation and slope over the window."""
     model = make_pipeline(StandardScaler(), LogisticRegression(max_iter=300))
-    model.fit(train.through(_plain), present)
-    return lambda samples: model.decision_function(samples.through(_plain))
+    model.fit(train.through(_summary), present)
+    return lambda samples: model.decision_function(samples.through(_summary))
 
 
-def _plain(windows: Floats) -> Floats:
+def _summary(windows: Floats) -> Floats:
     x, steps = windows.astype(np.float64), np.linspace(-1, 1, windows.shape[1])
     return np.hstack([x.mean(axis=1), x.std(axis=1), steps @ x])
 

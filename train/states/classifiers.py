@@ -1,10 +1,9 @@
-"""The classifiers, the ways to balance their rows, and the way back to the true class rates."""
-
-from __future__ import annotations
+"""This module balances the classes, fits the classifiers, and calibrates them to the true rates."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
 from imblearn.over_sampling import SMOTE, RandomOverSampler
@@ -26,8 +25,8 @@ Classifier = Callable[[Floats], Floats]  # [n, features] -> [n] log-odds, so tha
 
 
 @dataclass(frozen=True, eq=False)
-class Training:
-    """Real rows, scaled and selected. Both AC-GAN balancings and the discriminator share a GAN."""
+class TrainingSet:
+    """A TrainingSet holds real rows, scaled and selected, and the one GAN fitted to them."""
 
     x: Floats
     y: Bools
@@ -39,7 +38,7 @@ class Training:
         return Gan.train(self.x, self.y.astype(int), np.random.default_rng([self.seed, 5]))
 
     def balanced(self, how: str) -> tuple[Floats, Bools]:
-        """The real rows, and then as many new ones as the rarer class lacks."""
+        """Return the real rows, followed by as many new ones as the rarer class lacks."""
         x, y, rng = self.x, self.y, np.random.default_rng([self.seed, 6])
         rare = bool(y.mean() < 0.5)
         real = x[y == rare]
@@ -113,25 +112,23 @@ _FITS = {"svm": _svm, "bayes": _bayes, "logistic": _logistic, "mlp": _mlp}
 
 
 def vote(log_odds: Sequence[Floats]) -> Floats:
-    """Late Fusion: the log-odds of the members' mean confidence."""
-    yes, no = (
-        special.logsumexp(special.log_expit(side * np.array(log_odds, np.float64)), axis=0)
-        for side in (1, -1)
-    )
+    """Return the log-odds of the members' mean confidence, which is Late Fusion."""
+    members = np.array(log_odds, np.float64)
+    yes, no = (special.logsumexp(special.log_expit(x), axis=0) for x in (members, -members))
     return np.asarray(yes - no)
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """Platt scaling, from a model of balanced rows to the log-odds among real ones."""
+    """Calibration is Platt scaling, from a model of balanced rows to log-odds among real ones."""
 
     slope: float
     offset: float
 
     @classmethod
-    def fit(cls, log_odds: Floats, y: Bools) -> Calibration:
-        """`log_odds` must be of real rows, from models that never saw their players."""
-        x = _tempered(log_odds)
+    def fit(cls, log_odds: Floats, y: Bools) -> Self:
+        """Fit to the log-odds of real rows, from models that never saw those rows' players."""
+        x = _compress(log_odds)
         spread = float(x.std()) or 1.0
         fitted = LogisticRegression().fit(x[:, None] / spread, y).coef_.item()
         slope = max(fitted, 0.05) / spread  # a detector at chance still keeps its order
@@ -143,9 +140,9 @@ class Calibration:
         return cls(slope, optimize.brentq(excess, -reach, reach))
 
     def __call__(self, log_odds: Floats) -> Floats:
-        return self.slope * _tempered(log_odds) + self.offset
+        return self.slope * _compress(log_odds) + self.offset
 
 
-def _tempered(log_odds: Floats) -> Floats:
-    """In the same order, without naive Bayes's odds of a billion to one."""
+def _compress(log_odds: Floats) -> Floats:
+    """Compress extreme log-odds, such as naive Bayes's billion to one, and keep their order."""
     return 4 * np.arcsinh(np.asarray(log_odds, np.float64) / 4)

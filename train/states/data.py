@@ -1,4 +1,4 @@
-"""Observations to labelled windows, split by player into test players and folds."""
+"""This module turns observations into labelled windows, split into test players and folds."""
 
 import difflib
 import logging
@@ -20,7 +20,7 @@ from ..logs.cells import observation
 from ..logs.sessions import Log, Session, listed
 from ..simulation.arena import any_simulated
 from . import options
-from .observations import Noted, Words, agreed, thinned
+from .observations import StateSeries, Words, merge_observers, subsample
 
 log = logging.getLogger(__name__)
 
@@ -49,9 +49,8 @@ class StateData:
     @property
     def manifest(self) -> Manifest:
         simulated = any_simulated((*self.development.names, *self.test.names))
-        return Manifest(
-            self.framing, self.states, {}, simulated, self.scaled_by_session, task="states"
-        )
+        scaled = self.scaled_by_session
+        return Manifest(self.framing, self.states, {}, simulated, scaled, task="states")
 
     def fingerprint(self) -> str:
         return fingerprint(f"({framing_text(self.framing)}, {self.states!r})", self.parts.values())
@@ -69,12 +68,11 @@ def prepare(
     test_fold: int = 0,
 ) -> StateData:
     """Hold out a fifth of the players, then frame. `test_fold` says which fifth."""
-    noted, agreement = agreed(source.sessions, by_row)
-    if bare := [
-        (s.player, s.name) for s, n in zip(source.sessions, noted, strict=True) if not len(n.times)
-    ]:
-        log.warning("left out %d session(s) with no observation: %s", len(bare), listed(bare))
-    pairs = [(s, n) for s, n in zip(source.sessions, thinned(noted), strict=True) if len(n.times)]
+    noted, agreement = merge_observers(source.sessions, by_row)
+    everyone = zip(source.sessions, noted, strict=True)
+    if empty := [(s.player, s.name) for s, n in everyone if not len(n.times)]:
+        log.warning("left out %d session(s) with no observation: %s", len(empty), listed(empty))
+    pairs = [(s, n) for s, n in zip(source.sessions, subsample(noted), strict=True) if len(n.times)]
     label = source.roles["label"]
     if not pairs:
         raise InputError(f"no observation is left in {label!r}; check --label")
@@ -90,8 +88,9 @@ def prepare(
     parts = [[(s, n) for s, n in pairs if (s.player in held_out) == t] for t in (False, True)]
 
     left_out = unusable(source, [s for s, _ in parts[0]])
-    copies = (n for n in _copies(source.features, parts[0]) if not columns.matches(n, source.keep))
-    left_out |= dict.fromkeys(copies, "a copy of the label")
+    for name in _label_copies(source.features, parts[0]):
+        if not columns.matches(name, source.keep):
+            left_out[name] = "a copy of the label"
     kept = [index for index, name in enumerate(source.features) if name not in left_out]
     if not kept:
         raise InputError(f"no feature is left to learn from ({left_out}); log more game values")
@@ -101,9 +100,8 @@ def prepare(
     framing = fit_framing(features, [s for s, _ in parts[0]], (*events, *source.events), window)
     framing = replace(framing, modalities=modalities(features, modality, source.streams))
 
-    (development, unlabelled, starts), (test, _, _) = (
-        _samples(part, framing, list(codes.values())) for part in parts
-    )
+    development, unlabelled, starts = _samples(parts[0], framing, list(codes.values()))
+    test, _, _ = _samples(parts[1], framing, list(codes.values()))
     if early := len(words) - len(development) - len(test):
         log.info("left out %d observation(s) with no full window of %g s before", early, window)
     rng = np.random.default_rng([seed, 4])
@@ -134,7 +132,7 @@ def prepare(
 
 
 def _codes(words: Words, label: str, wanted: Sequence[str]) -> dict[str, str]:
-    """Each state's name, and the word for it in the label. 0 and 1 are one state."""
+    """Map each state's name to its word in the label. A label of 0 and 1 is one state."""
     found = np.unique(words).tolist()
     if len(found) > MAX_STATES and not wanted:
         raise InputError(
@@ -145,9 +143,8 @@ def _codes(words: Words, label: str, wanted: Sequence[str]) -> dict[str, str]:
     if set(found) <= {"0", "1"} and not wanted:
         return {output: "1"}
     several = len([word for word in found if word.isdigit()]) > 2  # then 0 is a code like any other
-    chosen = list(map(observation, wanted)) or [
-        word for word in found if word not in _NO_STATE or (several and word == "0")
-    ]
+    states = [word for word in found if word not in _NO_STATE or (several and word == "0")]
+    chosen = list(map(observation, wanted)) or states
     for word in set(chosen).difference(found):
         close = difflib.get_close_matches(word, found, n=1) or found[:MAX_STATES]
         raise InputError(f"--states names {word!r}, which {label!r} never is; choose from {close}")
@@ -167,13 +164,12 @@ def _too_rare(present: dict[str, Bools], players: Ints, label: str) -> dict[str,
 
 def _no_state(label: str, passed_over: dict[str, str]) -> InputError:
     reasons = "".join(f"; {name}: {why}" for name, why in passed_over.items())
-    return InputError(
-        f"too few players for any state of {label!r}{reasons}; add logs, or check --player"
-    )
+    fix = "add logs, or check --player"
+    return InputError(f"too few players for any state of {label!r}{reasons}; {fix}")
 
 
 def _can_be_scored(development: Floats, folds: Ints, test: Floats) -> Bools:
-    """[states]: whether two folds, and the test players, each have both answers."""
+    """Return [states]: whether two folds, and the test players, each have both answers."""
 
     def mixed(labels: Floats) -> Bools:
         return np.asarray(np.ptp(labels, axis=0) > 0)
@@ -182,8 +178,10 @@ def _can_be_scored(development: Floats, folds: Ints, test: Floats) -> Bools:
     return np.asarray((in_folds >= 2) & mixed(test))
 
 
-def _copies(features: Sequence[str], training: Sequence[tuple[Session, Noted]]) -> list[str]:
-    """The features with one value for each state: the label again, as a code or a flag."""
+def _label_copies(
+    features: Sequence[str], training: Sequence[tuple[Session, StateSeries]]
+) -> list[str]:
+    """Find the features with one value for each state: the label again, as a code or a flag."""
     rows = np.vstack(
         [s.rows[np.searchsorted(s.times, n.times).clip(0, len(s.times) - 1)] for s, n in training]
     )
@@ -198,9 +196,9 @@ def _copies(features: Sequence[str], training: Sequence[tuple[Session, Noted]]) 
 
 
 def _samples(
-    part: Sequence[tuple[Session, Noted]], framing: Framing, codes: Sequence[str]
+    part: Sequence[tuple[Session, StateSeries]], framing: Framing, codes: Sequence[str]
 ) -> tuple[Samples, Samples, Ints]:
-    """The windows that closed just before each observation; all windows; where sessions start."""
+    """Return the window just before each observation, all the windows, and where sessions start."""
     names: dict[str, int] = {}
     every, observed, starts, count = [], [], [0], 0
     for index, (session, noted) in enumerate(part):
@@ -213,16 +211,15 @@ def _samples(
             every.append((windows.ticks, windows.ends + starts[-1], *ids, seconds))
             observed.append((count + np.searchsorted(numbers, wanted[full]), noted.states[full]))
             count += len(numbers)
-        starts.append(starts[-1] + len(windows.ticks) * bool(full.any()))
+        starts.append(starts[-1] + (len(windows.ticks) if full.any() else 0))
     if not every:
         raise InputError(
             f"no observation of {part[0][0].player!r} and the others in that split has "
             f"{framing.window_ticks * framing.tick_seconds:g} s of log before it; "
             "check --time, --rate and --window"
         )
-    ticks, ends, *columns_of = map(np.concatenate, zip(*every, strict=True))
+    ticks, ends, players, sessions, seconds = map(np.concatenate, zip(*every, strict=True))
     rows, words = map(np.concatenate, zip(*observed, strict=True))
-    players, sessions, seconds = columns_of
     labels = np.zeros((count, len(codes)), np.float32)
     windows = Windows(ticks, ends, framing.window_ticks)
     unlabelled = Samples(windows, labels, players, sessions, seconds, tuple(names))

@@ -1,4 +1,4 @@
-"""Distils every state's detectors into the one Network that ships."""
+"""Knowledge distillation turns every state's detectors into the one Network that ships."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,20 +13,20 @@ from ..nn.loop import Schedule, one_thread
 from ..nn.stack import Stack
 from .data import StateData
 from .distillation_set import DistillationSet
-from .dropout import losses
+from .dropout import modality_losses
 from .features import SPANS, Statistic
 from .study import Detectors
 
-_HINGES, _STEEPNESS = 0.75, 4
+_HINGES, _HINGE_SLOPE = 0.75, 4
 
 
 def teacher_log_odds(examples: DistillationSet, detectors: Detectors, framing: Framing) -> Floats:
-    """[n, states] log-odds. As a sensor fades from the window, the others' detectors take over."""
+    """Return [n, states] targets. As a sensor fades from a window, the others take over."""
     targets = np.empty(examples.seen.labels.shape)
     fresh = np.flatnonzero(examples.gone < 1)
     targets[fresh] = detectors(examples.intact.take(fresh).windows)
     targets[examples.gone == 1] = 0
-    for index, lost in enumerate(losses(framing.modalities)):
+    for index, lost in enumerate(modality_losses(framing.modalities)):
         if len(rows := np.flatnonzero(examples.loss == index)):
             fallback = detectors(examples.intact.take(rows).windows, lost)
             targets[rows] += examples.gone[rows, None] * (fallback - targets[rows])
@@ -34,9 +34,9 @@ def teacher_log_odds(examples: DistillationSet, detectors: Detectors, framing: F
 
 
 def inputs_of(detectors: Detectors, data: StateData) -> tuple[Network, Bools]:
-    """The layers before the neurons, and [states, inputs]: which inputs each state's neurons read.
+    """Return the network's front, and [states, inputs]: which inputs each state's neurons read.
 
-    They scale as the detectors do, so that a linear detector is linear for the network too.
+    The front scales as the detectors do, so that a linear detector is linear for the network too.
     """
     own = [detectors.columns(state) for state in range(len(data.states))]
     used, signs = np.unique(np.concatenate(own)), _stillness_statistics(data)
@@ -55,15 +55,13 @@ def inputs_of(detectors: Detectors, data: StateData) -> tuple[Network, Bools]:
 
 
 def _stillness_statistics(data: StateData) -> list[Statistic]:
-    """How still each modality's liveliest features are, which tells a lost sensor from calm."""
+    """Measure how still each modality's liveliest features are, to tell a lost sensor from calm."""
     framing, ticks = data.framing, data.unlabelled.windows.ticks
     lively, length = (np.diff(ticks, axis=0) != 0).mean(axis=0), framing.window_ticks
     short = min(length - 1, round(SPANS[0] / framing.tick_seconds))
-    order = sorted(
-        range(len(lively)), key=lambda column: (-lively[column], framing.features[column])
-    )
+    order = sorted(range(len(lively)), key=lambda c: (-lively[c], framing.features[c]))
     found = []
-    for modality in sorted(set(framing.modalities)) if losses(framing.modalities) else ():
+    for modality in sorted(set(framing.modalities)) if modality_losses(framing.modalities) else ():
         for column in [c for c in order if framing.modalities[c] == modality][:2]:
             name, median = f"{framing.features[column]}: still", framing.medians[column]
             at_median = Statistic(name, (modality, ""), (column,), 0, length, "within", median)
@@ -73,22 +71,17 @@ def _stillness_statistics(data: StateData) -> list[Statistic]:
 
 
 def distil(
-    samples: Samples,
-    targets: Floats,
-    front: Network,
-    reads: Bools,
-    hidden: Sequence[int],
-    seed: int,
+    train: Samples, targets: Floats, front: Network, reads: Bools, hidden: Sequence[int], seed: int
 ) -> Network:
-    """A network whose log-odds follow `targets`, [n, states], whoever supplied them."""
+    """Train a network whose log-odds follow `targets`, [n, states], whoever supplied them."""
     rng = np.random.default_rng([seed, 10])
-    x = samples.through(lambda windows: front(windows, np.float32))
+    x = train.through(lambda windows: front(windows, np.float32))
     centre, spread = x.mean(axis=0), np.full(x.shape[1], 0.25, np.float32)
     level, size = targets.mean(axis=0), np.maximum(targets.std(axis=0), 1e-6)
     x, y = (x - centre) / spread, (targets - level) / size
     schedule = Schedule(4e-3, ramp_steps=min(6000, 25 * sum(hidden) + 1000), decay=0.05)
     with one_thread():
-        stack = Stack(_first_guess(x, reads, hidden, rng))
+        stack = Stack(_initial_layers(x, reads, hidden, rng))
         stack.hold_zeros()
         batches = rng.integers(len(x), size=(schedule.ramp_steps, 256))
         first, *middle, last = stack.regress(x, y, batches, schedule)
@@ -96,10 +89,10 @@ def distil(
     return front.with_dense(with_output([absorb(first, centre, spread), *middle, last], "sigmoid"))
 
 
-def _first_guess(
+def _initial_layers(
     x: Floats, reads: Bools, hidden: Sequence[int], rng: np.random.Generator
 ) -> list[Dense]:
-    """Each state has its share of the first layer, and that share reads only its own features.
+    """Draw layers in which each state has a share of the first, reading only its own features.
 
     Most neurons start as a sharp bend in one feature, which is what a forest is made of.
     """
@@ -108,7 +101,8 @@ def _first_guess(
     mask = reads[np.arange(hidden[0]) % states] if hidden[0] >= states else True
     weight, bias = first.weight * mask, first.bias.copy()
     for neuron in range(int(_HINGES * hidden[0])):
-        column, slope = rng.choice(np.flatnonzero(weight[neuron])), rng.choice([-1, 1]) * _STEEPNESS
+        column = rng.choice(np.flatnonzero(weight[neuron]))
+        slope = rng.choice([-1, 1]) * _HINGE_SLOPE
         weight[neuron] /= 50
         weight[neuron, column], bias[neuron] = slope, -slope * rng.choice(x[:, column])
     return [Dense(weight, bias, "relu"), *middle, replace(last, weight=last.weight / 30)]

@@ -1,14 +1,13 @@
-"""The windows on which a network learns what the detectors do."""
-
-from __future__ import annotations
+"""This module draws the windows on which a network learns to imitate the detectors."""
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from ...edge import Floats, Framing, Ints, Samples
 from .data import StateData
-from .dropout import apart, losses, silenced
+from .dropout import as_windows, modality_losses, silenced
 
 _WINDOWS = 32_768
 _VALUES = 2**25  # in all the windows together
@@ -18,16 +17,16 @@ _SHIFT = 0.2  # of a feature's interquartile range
 
 @dataclass(frozen=True, eq=False)
 class DistillationSet:
-    """Windows for the network to learn from. They need no labels, so there can be many."""
+    """A DistillationSet holds windows to learn from. They need no labels, so there can be many."""
 
     intact: Samples
     seen: Samples  # the same, but in some a sensor has dropped out
-    loss: Ints  # [n], index into dropout.losses, or -1
+    loss: Ints  # [n], index into dropout.modality_losses, or -1
     gone: Floats  # [n], the share of the window that those sensors missed
 
     @classmethod
-    def draw(cls, data: StateData, seed: int) -> DistillationSet:
-        """Development players' windows. Most borrow and shift columns, as unseen players would."""
+    def draw(cls, data: StateData, seed: int) -> Self:
+        """Draw development windows. Most borrow and shift columns, as unseen players would."""
         pool, framing, rng = data.unlabelled, data.framing, np.random.default_rng([seed, 9])
         features = len(framing.features)
         count = min(_WINDOWS, _VALUES // (features * framing.window_ticks))
@@ -39,11 +38,12 @@ class DistillationSet:
         mixed = np.where(altered & (borrowed > 0), other.windows[:], own.windows[:])
         low, high = np.quantile(mixed[:, -1], [0.25, 0.75], axis=0)
         mixed += altered * shift * np.where(framing.is_event, 0, _SHIFT * (high - low))
-        return cls.of(replace(own, windows=apart(mixed)), framing, rng)
+        return cls.of(replace(own, windows=as_windows(mixed)), framing, rng)
 
     @classmethod
-    def of(cls, intact: Samples, framing: Framing, rng: np.random.Generator) -> DistillationSet:
-        kinds, length, count = losses(framing.modalities), framing.window_ticks, len(intact)
+    def of(cls, intact: Samples, framing: Framing, rng: np.random.Generator) -> Self:
+        kinds = modality_losses(framing.modalities)
+        length, count = framing.window_ticks, len(intact)
         loss = np.full(count, -1)
         if kinds:
             loss = np.where(rng.random(count) < _DAMAGED, rng.integers(len(kinds), size=count), -1)
@@ -53,4 +53,4 @@ class DistillationSet:
             rows = loss == index
             windows[rows] = silenced(windows[rows], framing, lost, since[rows])
         gone = np.where(loss >= 0, np.minimum(since / length, 1), 0.0)
-        return cls(intact, replace(intact, windows=apart(windows)), loss, gone)
+        return cls(intact, replace(intact, windows=as_windows(windows)), loss, gone)

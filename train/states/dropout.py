@@ -1,4 +1,4 @@
-"""Windows as a game would frame them once a sensor has dropped out."""
+"""This module frames windows as a game would once a sensor has dropped out."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -8,8 +8,8 @@ import numpy as np
 from ...edge import Floats, Framing, Ints, Samples, Windows
 
 
-def losses(modalities: Iterable[str]) -> list[tuple[str, ...]]:
-    """The losses that detectors are trained for: any one modality, and all but any one."""
+def modality_losses(modalities: Iterable[str]) -> list[tuple[str, ...]]:
+    """List the losses that detectors are trained for: any one modality, and all but any one."""
     names = sorted(set(modalities))
     ones = [(name,) for name in names]
     rest = [tuple(other for other in names if other != name) for name in names]
@@ -19,7 +19,7 @@ def losses(modalities: Iterable[str]) -> list[tuple[str, ...]]:
 def silenced(
     windows: Floats, framing: Framing, lost: Sequence[str], since: Ints | None = None
 ) -> Floats:
-    """As if these modalities had sent nothing for the last `since` ticks, [n], or ever.
+    """Alter windows as if `lost` had sent nothing for the last `since` ticks, [n], or ever.
 
     As in a stream, a value is held for a window and then becomes the median, and events stop.
     """
@@ -35,14 +35,14 @@ def _medians(framing: Framing) -> Floats:
     return np.array(framing.medians, np.float32)
 
 
-def apart(windows: Floats) -> Windows:
-    """[n, ticks, features], as Windows that share no tick."""
+def as_windows(windows: Floats) -> Windows:
+    """Wrap [n, ticks, features] as Windows that share no tick."""
     count, length, features = windows.shape
     return Windows(windows.reshape(-1, features), np.arange(1, count + 1) * length - 1, length)
 
 
 def without(samples: Samples, framing: Framing, modality: str) -> Samples:
-    """The same samples, from a game that never had this modality."""
+    """Return the samples as they would be in a game that never had this modality."""
     gone = np.isin(framing.modalities, [modality])
     ticks = np.where(gone, _medians(framing), samples.windows.ticks)
     return replace(samples, windows=replace(samples.windows, ticks=ticks))

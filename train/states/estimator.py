@@ -42,13 +42,11 @@ class StateEstimator:
         log.info("distilling the winners into one network")
         examples = DistillationSet.draw(data, self.seed)
         targets = teacher_log_odds(examples, detectors, data.framing)
-        network = distil(
-            examples.seen, targets, *inputs_of(detectors, data), self.hidden, self.seed
-        )
-        return replace(
-            self._fitted(data, network, detectors.study, examples.seen),
-            baselines=lambda: score_baselines(data) | {"winner": detectors.score(data.test)},
-        )
+        front, reads = inputs_of(detectors, data)
+        network = distil(examples.seen, targets, front, reads, self.hidden, self.seed)
+        fitted = self._fitted(data, network, detectors.study, examples.seen)
+        winner = partial(detectors.score, data.test)
+        return replace(fitted, baselines=lambda: score_baselines(data) | {"winner": winner()})
 
     def restore(
         self, data: StateData, network: Network, study: DetectorStudy | None = None
@@ -59,11 +57,9 @@ class StateEstimator:
     def _fitted(
         self, data: StateData, network: Network, study: DetectorStudy, repair: Samples
     ) -> Fitted:
-        """Sensors drop out of some samples, so that pruning keeps what the network does then."""
-        observed, rng = (
-            data.development.at_most(len(repair)),
-            np.random.default_rng([self.seed, 11]),
-        )
+        """Build a Fitted whose samples include lost sensors, so that pruning keeps those cases."""
+        observed = data.development.at_most(len(repair))
+        rng = np.random.default_rng([self.seed, 11])
         validation = DistillationSet.of(observed, data.framing, rng).seen
         pruning = Pruning(network, repair, validation, self.seed, AUC)
         calibration = repair.at_most(defaults.CALIBRATION_WINDOWS)

@@ -1,4 +1,4 @@
-"""The statistics that detectors choose from, as one Summarise layer over the raw window."""
+"""Detectors choose from these statistics, which form one Summarise layer over the raw window."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ class Features:
 
     @property
     def leaning(self) -> Ints:
-        """The statistics that depend on how the training players sit."""
+        """Return the indices of the statistics that depend on how the training players sit."""
         spatial = [s.channel[1] == "spatial" and s.statistic in LEANING for s in self.statistics]
         return np.flatnonzero(spatial)
 
@@ -61,7 +61,7 @@ class Features:
         return replace(both, layer=replace(both.layer, origins=origins, margins=margins))
 
     def fitted(self, training: Windows) -> Features:
-        """A joint leans when its depth is a standard deviation from these windows' median."""
+        """Fit what counts as leaning: a depth one standard deviation from the training median."""
         if not len(rows := self.leaning):
             return self
         depths = training.trimmed().ticks[:, self.layer.columns[rows, 0]].astype(np.float64)
@@ -73,12 +73,12 @@ class Features:
         return replace(self, layer=replace(self.layer, origins=origins, margins=margins))
 
     def __call__(self, windows: Windows) -> Floats:
-        """[n, statistics]"""
+        """Return the statistics of each window, [n, statistics]."""
         return np.concatenate([self.layer(b.reshape(len(b), -1)) for b in windows.batches()])
 
 
 def joints_of(features: Sequence[str], patterns: Sequence[str] = ()) -> dict[str, tuple[int, ...]]:
-    """Each joint's x, y and z. With no patterns, the joints named after the upper body."""
+    """Find each joint's x, y and z columns. With no patterns, take the upper body's joints."""
     axes: dict[str, dict[str, int]] = {}
     for index, name in enumerate(features):
         if match := _AXIS.fullmatch(name):
@@ -95,7 +95,7 @@ def joints_of(features: Sequence[str], patterns: Sequence[str] = ()) -> dict[str
 
 
 def bank(framing: Framing, joints: Sequence[str] = ()) -> Features:
-    """Every statistic of every feature, in an order that doesn't depend on the columns'."""
+    """List every statistic of every feature, in an order that doesn't depend on the columns'."""
     found: list[Statistic] = []
     named = joints_of(framing.features, joints)
     for joint, axes in named.items():
@@ -106,7 +106,7 @@ def bank(framing: Framing, joints: Sequence[str] = ()) -> Features:
 
 
 def _over_spans(framing: Framing, signal: Statistic, names: dict[str, str]) -> Iterator[Statistic]:
-    """Each of these statistics of a signal, over each span."""
+    """Yield each of these statistics of a signal, over each span."""
     spans = {max(1, round(seconds / framing.tick_seconds)) for seconds in SPANS}
     for span in {min(span, framing.window_ticks) for span in spans} | {framing.window_ticks}:
         ticks, over = span - signal.lag, f"{span * framing.tick_seconds:g} s"
@@ -152,7 +152,7 @@ def _values(framing: Framing, index: int) -> Iterator[Statistic]:
 
 @dataclass(frozen=True, eq=False)
 class Scaling:
-    """To -1..1 over the training rows, after squashing, since variances have very long tails."""
+    """A Scaling maps training rows to -1..1. It squashes first, as variances have long tails."""
 
     squash: Squash
     scale: Scale

@@ -1,11 +1,10 @@
-"""What observers noted, to one state at each of a workable number of moments."""
-
-from __future__ import annotations
+"""This module reduces what observers noted to one state at each of a workable number of moments."""
 
 import logging
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,18 +24,20 @@ Words = NDArray[np.str_]
 
 
 @dataclass(frozen=True, eq=False)
-class Noted:
-    """One session's observations."""
+class StateSeries:
+    """A StateSeries holds one session's observations, with one state at each time."""
 
     times: Floats  # [n], sorted
     states: Words  # [n]
 
-    def take(self, which: Ints | Bools) -> Noted:
-        return Noted(self.times[which], self.states[which])
+    def take(self, which: Ints | Bools) -> Self:
+        return replace(self, times=self.times[which], states=self.states[which])
 
 
-def agreed(sessions: Sequence[Session], by_row: bool) -> tuple[list[Noted], Agreement | None]:
-    """Each session's observations, less those on which two observers differ.
+def merge_observers(
+    sessions: Sequence[Session], by_row: bool
+) -> tuple[list[StateSeries], Agreement | None]:
+    """Merge each session's observations, and drop those on which two observers differ.
 
     `by_row` says that the second column names each row's observer, and is not a second opinion.
     """
@@ -52,7 +53,7 @@ def agreed(sessions: Sequence[Session], by_row: bool) -> tuple[list[Noted], Agre
         pairs.append(np.c_[first.states[a], second.states[b]])
         alone += len(first.times) + len(second.times) - 2 * len(a)
         differing = a[first.states[a] != second.states[b]]
-        both = Noted(
+        both = StateSeries(
             np.r_[np.delete(first.times, differing), np.delete(second.times, b)],
             np.r_[np.delete(first.states, differing), np.delete(second.states, b)],
         )
@@ -60,10 +61,10 @@ def agreed(sessions: Sequence[Session], by_row: bool) -> tuple[list[Noted], Agre
     return kept, _agreement(np.vstack(pairs), alone) if pairs else None
 
 
-def _by_observer(session: Session, by_row: bool) -> list[Noted]:
+def _by_observer(session: Session, by_row: bool) -> list[StateSeries]:
     assert session.observations
     times, values = session.observations.times, session.observations.values
-    series = [Noted(times, column) for column in values.T]
+    series = [StateSeries(times, column) for column in values.T]
     if by_row:
         if len(names := np.unique(values[:, 1])) > 2:
             raise InputError(
@@ -75,7 +76,7 @@ def _by_observer(session: Session, by_row: bool) -> list[Noted]:
 
 
 def _paired(a: Floats, b: Floats) -> tuple[Ints, Ints]:
-    """The moments of each that are one another's nearest, and close."""
+    """Return the indices of the moments that are one another's nearest, and close."""
     if not (len(a) and len(b)):
         return np.zeros(0, int), np.zeros(0, int)
     in_b, in_a = (np.searchsorted((y[1:] + y[:-1]) / 2, x) for x, y in ((a, b), (b, a)))
@@ -90,8 +91,8 @@ def _agreement(pairs: Words, alone: int) -> Agreement:
     return Agreement(kappa, len(pairs), int((pairs[:, 0] == pairs[:, 1]).sum()), alone)
 
 
-def thinned(sessions: Sequence[Noted]) -> list[Noted]:
-    """Of a label on every row, or of very many observations, one every few seconds."""
+def subsample(sessions: Sequence[StateSeries]) -> list[StateSeries]:
+    """Keep one observation every few seconds, if they are on every row or are very many."""
     gaps = np.concatenate([np.diff(noted.times) for noted in sessions])
     gaps = gaps[gaps > 0]
     gap = float(np.median(gaps)) if len(gaps) else math.inf

@@ -1,4 +1,4 @@
-"""What may be asked of a study of states. The command line reads this, so it imports little."""
+"""These are the options of a study of states. The command line reads them, so imports are few."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ GANS = ("acgan", "acgan-w")
 
 @dataclass(frozen=True)
 class SearchOptions:
-    """The detectors to compare. The first selection and the first balance are the ones to beat."""
+    """SearchOptions lists what to compare. The first selection and balance are the ones to beat."""
 
     classifier: tuple[str, ...] = tuple(CLASSIFIERS)
     fusion: tuple[str, ...] = tuple(FUSIONS)

@@ -1,4 +1,4 @@
-"""AUC, kappa, accuracy, F1, precision and recall, with intervals that resample players."""
+"""This module computes AUC, kappa and the other metrics, with intervals that resample players."""
 
 import numpy as np
 from sklearn.metrics import roc_curve
@@ -6,13 +6,13 @@ from sklearn.metrics import roc_curve
 from ...edge import Bools, Floats, Framing, Ints, Network, Samples
 from ...edge.metrics import auc, interval, resamples, wins
 from ..findings import METRICS, Detection, DetectorStudy
-from .dropout import losses, without
+from .dropout import modality_losses, without
 
 _ROC_POINTS = 101
 
 
-def _of_counts(counts: Floats) -> dict[str, Floats]:
-    """`counts` is [4, ...]: true negatives, false positives, false negatives, true positives."""
+def _metrics(counts: Floats) -> dict[str, Floats]:
+    """Compute the metrics of a confusion matrix. `counts` is [4, ...]: TN, FP, FN and TP."""
     tn, fp, fn, tp = counts
 
     def ratio(a: Floats, b: Floats) -> Floats:
@@ -27,42 +27,41 @@ def _of_counts(counts: Floats) -> dict[str, Floats]:
     }
 
 
-def _counts(called: Bools, present: Bools, groups: Ints) -> Floats:
-    """[4, groups]"""
+def _confusion(called: Bools, present: Bools, groups: Ints) -> Floats:
+    """Return each group's confusion matrix, flattened: [4, groups]."""
     cells = 2 * present + called
     return np.array([np.bincount(groups, cells == cell) for cell in range(4)])
 
 
 def cross_validated(log_odds: Floats, present: Bools, folds: Ints) -> dict[str, float]:
-    """The folds' mean AUC, since each has its own model and scale. The rest are pooled."""
+    """Average AUC over the folds, since each has its own model and scale. Pool the rest."""
     rows = (folds == fold for fold in np.unique(folds))
     areas = [auc(log_odds[r], present[r] * 1.0) for r in rows if 0 < present[r].mean() < 1]
-    pooled = _of_counts(_counts(log_odds > 0, present, folds).sum(axis=1))
+    pooled = _metrics(_confusion(log_odds > 0, present, folds).sum(axis=1))
     return {"auc": float(np.mean(areas))} | {name: float(value) for name, value in pooled.items()}
 
 
 def best_threshold(probabilities: Floats, present: Bools) -> float:
-    """The one with the highest kappa. A rare state's true probability seldom reaches a half."""
+    """Find the threshold with the best kappa. A rare state's probability seldom reaches a half."""
     tried = np.quantile(probabilities, np.linspace(0.01, 0.99, 99))
     called = probabilities > tried[:, None]
     counts = [(2 * present + called == cell).sum(axis=1) for cell in range(4)]
-    return float(tried[_of_counts(np.array(counts, float))["kappa"].argmax()])
+    return float(tried[_metrics(np.array(counts, float))["kappa"].argmax()])
 
 
 def held_out(probabilities: Floats, present: Bools, players: Ints, threshold: float) -> Detection:
     players = np.unique(players, return_inverse=True)[1]
     count = int(players.max()) + 1
     weights = np.vstack([np.ones(count), resamples(count)])  # first, the players as they are
-    counts = _counts(probabilities > threshold, present, players) @ weights.T
+    counts = _confusion(probabilities > threshold, present, players) @ weights.T
 
     # How often one player's present rows outscore another's absent ones.
     rivals = (probabilities[~present & (players == player)] for player in range(count))
-    pairs = np.array(
-        [np.bincount(players[present], wins(probabilities[present], own), count) for own in rivals]
-    )
+    positives, owners = probabilities[present], players[present]
+    pairs = np.array([np.bincount(owners, wins(positives, own), count) for own in rivals])
     with np.errstate(invalid="ignore"):
         areas = ((weights @ pairs) * weights).sum(axis=1) / counts[:2].sum(0) / counts[2:].sum(0)
-    found = {"auc": areas, **_of_counts(counts)}
+    found = {"auc": areas, **_metrics(counts)}
 
     bins = np.array_split(np.argsort(probabilities), int(np.clip(len(present) // 30, 1, 10)))
     return Detection(
@@ -88,7 +87,7 @@ def score_network(
 ) -> dict[str, Detection]:
     """Score each state, and add its AUC in a game that lacks one modality."""
     scores = by_state(test.through(network), test, study.thresholds)
-    for modality in (names[0] for names in losses(framing.modalities) if len(names) == 1):
+    for modality in (names[0] for names in modality_losses(framing.modalities) if len(names) == 1):
         damaged = without(test, framing, modality).through(network)
         for own, found, labels in zip(scores.values(), damaged.T, test.labels.T, strict=True):
             own.without[modality] = auc(found, labels)
@@ -97,6 +96,5 @@ def score_network(
 
 def _roc(probabilities: Floats, present: Bools) -> list[float]:
     false, true, _ = roc_curve(present, probabilities)
-    return [
-        round(rate, 4) for rate in np.interp(np.linspace(0, 1, _ROC_POINTS), false, true).tolist()
-    ]
+    rates = np.interp(np.linspace(0, 1, _ROC_POINTS), false, true)
+    return [round(rate, 4) for rate in rates.tolist()]

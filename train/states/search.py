@@ -1,4 +1,4 @@
-"""Cross-validates ways to detect a state. All that is fitted is fitted inside the fold."""
+"""This module cross-validates ways to detect a state. Everything is fitted inside the fold."""
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor
@@ -12,7 +12,7 @@ from ...edge import Bools, Floats, Ints
 from ..data.splits import pairs, stratified_folds
 from ..defaults import FUSIONS
 from ..findings import DetectorRecipe, Trial
-from .classifiers import TREES, Calibration, Classifier, Training, vote
+from .classifiers import TREES, Calibration, Classifier, TrainingSet, vote
 from .features import Channel
 from .options import GANS, SearchOptions
 from .scores import cross_validated
@@ -24,7 +24,7 @@ View = tuple[Member, ...]  # several members vote
 
 
 def views(channels: Sequence[Channel], search: SearchOptions) -> dict[str, View]:
-    """Each modality alone and each fusion, given the channel of each column.
+    """Return a view for each modality alone and each fusion, given the channel of each column.
 
     Posture has two channels, so the full grid also fuses within it, as the paper does.
     """
@@ -62,7 +62,7 @@ def alone(modality: str) -> str:
 
 @dataclass(eq=False)
 class FoldTrainer:
-    """One state's training rows. It remembers the work that recipes share."""
+    """A FoldTrainer fits one state's training rows, and caches the work that recipes share."""
 
     x: Floats  # [rows, columns], in -1..1
     y: Bools
@@ -72,7 +72,7 @@ class FoldTrainer:
     seed: int
     trees: int = TREES
     _ranked: dict[tuple[tuple[int, ...], str], Ints] = field(default_factory=dict)
-    _training: dict[tuple[int, ...], Training] = field(default_factory=dict)
+    _training: dict[tuple[int, ...], TrainingSet] = field(default_factory=dict)
     _found: dict[tuple[tuple[int, ...], str, str], Floats] = field(default_factory=dict)
 
     def selected(self, member: Member, selection: str) -> tuple[int, ...]:
@@ -90,12 +90,12 @@ class FoldTrainer:
 
     def fit(self, columns: tuple[int, ...], recipe: DetectorRecipe) -> Classifier:
         if columns not in self._training:
-            self._training[columns] = Training(self.x[:, columns], self.y, self.seed, self.trees)
+            self._training[columns] = TrainingSet(self.x[:, columns], self.y, self.seed, self.trees)
         model = self._training[columns].fit(recipe.classifier, recipe.balance)
         return lambda x: model(x[:, columns])
 
     def score(self, view: View, recipe: DetectorRecipe) -> Floats:
-        """The log-odds of the unseen rows."""
+        """Return the log-odds of the unseen rows."""
         found = []
         for member in view:
             key = self.selected(member, recipe.selection), recipe.balance, recipe.classifier
@@ -107,19 +107,19 @@ class FoldTrainer:
 
 @dataclass(frozen=True, eq=False)
 class Detector:
-    """Models that vote, calibrated to the state's true rate."""
+    """A Detector is a vote of models, calibrated to the state's true rate."""
 
     models: tuple[Classifier, ...]
     columns: tuple[int, ...]  # that they read
     calibration: Calibration
 
     def __call__(self, x: Floats) -> Floats:
-        """[n, the table's columns], scaled -> [n] log-odds."""
+        """Map scaled rows, [n, the table's columns], to [n] log-odds."""
         return self.calibration(vote([model(x) for model in self.models]))
 
 
 class DetectorSearch:
-    """Every recipe that is tried for one state."""
+    """A DetectorSearch cross-validates recipes for one state, and keeps every result."""
 
     def __init__(
         self,
@@ -131,22 +131,19 @@ class DetectorSearch:
         search: SearchOptions,
         seed: int,
     ) -> None:
-        """`scaled(fold)` is the table as the other folds would scale it."""
+        """Set up the folds. `scaled(fold)` is the table as the other folds would scale it."""
         self.views = views(channels, search)
         self.trials: dict[DetectorRecipe, Trial] = {}
-        self.log_odds: dict[
-            DetectorRecipe, Floats
-        ] = {}  # each row's, from the fold that held it out
-        self._present, self._dealt, self._search = present, folds, search
-        self._folds = []
+        self.log_odds: dict[DetectorRecipe, Floats] = {}  # each row's, from the fold that omits it
+        self._present, self._fold_of, self._search = present, folds, search
+        self._folds, select = [], search.select
         for fold in np.unique(folds).tolist():
             x, seen = scaled(fold), folds != fold
-            self._folds.append(
-                FoldTrainer(x[seen], present[seen], players[seen], x[~seen], search.select, seed)
-            )
+            trainer = FoldTrainer(x[seen], present[seen], players[seen], x[~seen], select, seed)
+            self._folds.append(trainer)
 
     def run(self, pool: Executor) -> Trial:
-        """The winner. The quick grid finds the best view, then varies the rest on that alone."""
+        """Return the winner. The quick grid finds the best view, then varies the rest on it."""
         search = self._search
         selections, balances, classifiers = search.selection, search.balance, search.classifier
         if search.grid == "full":
@@ -161,7 +158,7 @@ class DetectorSearch:
         return self.best()
 
     def add(self, recipes: Iterable[Sequence[str]], pool: Executor) -> None:
-        order = np.argsort(self._dealt, kind="stable")
+        order = np.argsort(self._fold_of, kind="stable")
         for recipe in (DetectorRecipe(*names) for names in recipes):
             possible = recipe.classifier != "discriminator" or recipe.balance in GANS
             if possible and recipe not in self.trials:
@@ -170,9 +167,8 @@ class DetectorSearch:
                 each = map if recipe.classifier == "forest" else pool.map
                 found = self.log_odds[recipe] = np.empty(len(order))
                 found[order] = np.concatenate(list(each(score, self._folds)))
-                self.trials[recipe] = Trial(
-                    recipe, cross_validated(found, self._present, self._dealt)
-                )
+                scores = cross_validated(found, self._present, self._fold_of)
+                self.trials[recipe] = Trial(recipe, scores)
 
     def best(self, view: str | None = None) -> Trial:
         trials = (t for t in self.trials.values() if view in (None, t.recipe.view))
@@ -180,18 +176,13 @@ class DetectorSearch:
 
     def refit(self, recipe: DetectorRecipe, whole: FoldTrainer) -> Detector:
         chosen = [whole.selected(member, recipe.selection) for member in self.views[recipe.view]]
-        return Detector(
-            tuple(whole.fit(columns, recipe) for columns in chosen),
-            tuple(column for columns in chosen for column in columns),
-            Calibration.fit(self.log_odds[recipe], self._present),
-        )
+        models = tuple(whole.fit(columns, recipe) for columns in chosen)
+        read = tuple(column for columns in chosen for column in columns)
+        return Detector(models, read, Calibration.fit(self.log_odds[recipe], self._present))
 
     def late_fusion(self, detectors: dict[DetectorRecipe, Detector]) -> Detector:
-        """Of detectors that each have one member."""
+        """Combine detectors that each have one member into one that votes."""
         voted = vote([self.log_odds[recipe] for recipe in detectors])
-        parts = detectors.values()
-        return Detector(
-            models=tuple(model for part in parts for model in part.models),
-            columns=tuple(column for part in parts for column in part.columns),
-            calibration=Calibration.fit(voted, self._present),
-        )
+        models = tuple(model for part in detectors.values() for model in part.models)
+        columns = tuple(column for part in detectors.values() for column in part.columns)
+        return Detector(models, columns, Calibration.fit(voted, self._present))

@@ -1,4 +1,4 @@
-"""Ranks features: by forward selection under an SVM, or by chi-squared."""
+"""This module ranks features, by forward selection under an SVM or by chi-squared."""
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
@@ -18,13 +18,13 @@ _BATCH = 2**19  # kernel values at a time, so that they stay in the cache
 
 
 def chi_squared(x: Floats, y: Bools, count: int, folds: Callable[[], Folds]) -> Ints:
-    """The `count` columns of `x`, which lies in -1..1, that depend most on the class."""
+    """Return the `count` columns of `x`, which lies in -1..1, that depend most on the class."""
     scores = np.nan_to_num(chi2((x + 1) / 2, y)[0])
     return np.argsort(-scores, kind="stable")[:count]
 
 
 def forward(x: Floats, y: Bools, count: int, folds: Callable[[], Folds]) -> Ints:
-    """`count` columns, each the one that then adds most to an SVM's cross-validated AUC.
+    """Select `count` columns, each the one that then adds most to an SVM's cross-validated AUC.
 
     The SVM is the least-squares kind, with a Gaussian kernel and a few fixed support vectors, so
     that fitting it is one small linear solve. A Gaussian kernel is a product over features, so a
@@ -57,7 +57,7 @@ def forward(x: Floats, y: Bools, count: int, folds: Callable[[], Folds]) -> Ints
 
 
 def _scores(kernels: Floats, y: Bools, weight: Floats, edges: Ints) -> Floats:
-    """[candidates, landmarks, rows] -> each one's AUC. Rows between two edges are one fold."""
+    """Score [candidates, landmarks, rows] in order of AUC. Rows between two edges are a fold."""
     root = np.sqrt(weight)
     kernels -= (kernels @ weight)[:, :, None]  # with balanced classes, this stands for the bias
     kernels *= root

@@ -1,4 +1,4 @@
-"""The papers' statistics of the whole session so far. They can tell the time, so none ships."""
+"""The papers use these statistics of the session so far. They can tell the time, so none ships."""
 
 import numpy as np
 
@@ -10,8 +10,8 @@ _STATISTICS = ("min", "max", "median", "var")
 _POINTS = 512  # of a session; more would move a median or a variance little
 
 
-def so_far(data: StateData, features: Features) -> tuple[list[str], list[Channel], Floats]:
-    """Their names, their channels, and their values at each development observation."""
+def statistics(data: StateData, features: Features) -> tuple[list[str], list[Channel], Floats]:
+    """Return the statistics' names, channels, and values at each development observation."""
     samples, layer = data.development, features.layer
     levels = [s for s in features.statistics if s.name.endswith(": now")]
     leaning = [r for r in features.leaning if layer.ticks[r] == data.framing.window_ticks]

@@ -1,4 +1,4 @@
-"""Finds the best detector of each state, on the development players alone."""
+"""This module finds the best detector of each state, on the development players alone."""
 
 import functools
 import logging
@@ -7,13 +7,13 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
 from threadpoolctl import threadpool_limits
 
-from ...edge import Floats, InputError, Samples, Windows
+from ...edge import Bools, Floats, InputError, Samples, Windows
 from ..data.splits import pairs
 from ..findings import DetectorStudy, Score, StateStudy
 from ..nn.loop import one_thread
@@ -21,7 +21,7 @@ from . import scores, session
 from .baselines import BASELINES
 from .classifiers import FINAL_TREES
 from .data import StateData
-from .dropout import losses
+from .dropout import modality_losses
 from .features import Channel, Features, Scaling, bank
 from .options import SearchOptions
 from .search import Detector, DetectorSearch, FoldTrainer, alone
@@ -33,7 +33,7 @@ MAX_CELLS = 2**25  # of the table of statistics, which each fold holds twice
 
 @dataclass(frozen=True, eq=False)
 class Detectors:
-    """The winners, refitted on all the development players."""
+    """Detectors holds each state's winner, refitted on all the development players."""
 
     features: Features
     scaling: Scaling
@@ -43,14 +43,14 @@ class Detectors:
     study: DetectorStudy
 
     def columns(self, state: int) -> list[int]:
-        """The features that any detector of a state reads."""
+        """Return the features that any detector of a state reads."""
         return sorted({c for detector in self.by_loss[state].values() for c in detector.columns})
 
     def score(self, test: Samples) -> Score:
         return scores.by_state(special.expit(self(test.windows)), test, self.study.thresholds)
 
     def __call__(self, windows: Windows, lost: tuple[str, ...] = ()) -> Floats:
-        """[n, states] calibrated log-odds, from the modalities that are not `lost`."""
+        """Return [n, states] calibrated log-odds, from the modalities that are not `lost`."""
         used = np.unique([c for detectors in self.by_loss for c in detectors[lost].columns])
         x = np.zeros((len(windows), len(self.features.statistics)), np.float32)
         x[:, used] = self.scaling.take(used)(self.features.take(used)(windows))
@@ -59,7 +59,7 @@ class Detectors:
 
 @contextmanager
 def workers() -> Iterator[Executor]:
-    """A thread for each fold. Each sums in one order, so results don't depend on the cores."""
+    """Yield a thread for each fold. Each sums in one order, so the cores change no result."""
     count = min(5, os.cpu_count() or 1)
     pool = ThreadPoolExecutor(count, initializer=threadpool_limits, initargs=(1, "openmp"))
     with one_thread(), warnings.catch_warnings():  # scikit-learn's threads may leave filters set
@@ -72,7 +72,7 @@ def workers() -> Iterator[Executor]:
 def scaled_tables(
     data: StateData, features: Features, extra: Floats | None = None
 ) -> Callable[[int], Floats]:
-    """fold -> every development row's features, as fitted and scaled on the other folds."""
+    """Return a function from a fold to all development rows, fitted and scaled on other folds."""
     samples, leaning = data.development, features.leaning
     table = features(samples.windows)
 
@@ -80,9 +80,8 @@ def scaled_tables(
     def scaled(fold: int) -> Floats:
         x, seen = table.copy(), np.flatnonzero(data.folds != fold)
         if len(leaning):
-            x[:, leaning] = features.take(leaning).fitted(samples.take(seen).windows)(
-                samples.windows
-            )
+            fitted = features.take(leaning).fitted(samples.take(seen).windows)
+            x[:, leaning] = fitted(samples.windows)
         x = x if extra is None else np.hstack([x, extra])
         return Scaling.fit(x[seen])(x)
 
@@ -96,7 +95,7 @@ def compare_detectors(
     joints: Sequence[str] = (),
     whole_session: bool = False,
 ) -> Detectors:
-    """With `whole_session`, the search is repeated with those statistics, for the report only."""
+    """Find each state's winner. `whole_session` adds a search with those statistics, to report."""
     samples = data.development
     features = bank(data.framing, joints).fitted(samples.windows)
     channels = [statistic.channel for statistic in features.statistics]
@@ -109,76 +108,62 @@ def compare_detectors(
     scaling = Scaling.fit(table)
     x = scaling(table)
     if whole_session:
-        _, more_channels, extra = session.so_far(data, features)
+        _, more_channels, extra = session.statistics(data, features)
         longer = scaled_tables(data, features, extra)
     log.info("comparing detectors on %d statistics of the window", len(channels))
 
     found, by_loss, unseen = {}, [], []
     with workers() as pool:
-        for name, labels, tested in zip(
-            data.states, samples.labels.T, data.test.labels.T, strict=True
-        ):
-            present = labels > 0
-            shared = present, samples.players, data.folds, search, seed
-            searching = DetectorSearch(tables, channels, *shared)
-            winner = searching.run(pool)
+        for index, name in enumerate(data.states):
+            labels, tested = samples.labels[:, index], data.test.labels[:, index]
+            present, players = labels > 0, samples.players
+            shared = present, players, data.folds, search, seed
+            detector_search = DetectorSearch(tables, channels, *shared)
+            winner = detector_search.run(pool)
             log.info("  %s: %s, AUC %.3f", name, winner.recipe, winner.scores["auc"])
-            whole = FoldTrainer(
-                x, present, samples.players, x[:0], search.select, seed, FINAL_TREES
-            )
-            by_loss.append(_refitted(searching, whole, channels))
+            whole = FoldTrainer(x, present, players, x[:0], search.select, seed, FINAL_TREES)
+            by_loss.append(_refitted(detector_search, whole, channels))
             detector = by_loss[-1][()]
-            unseen.append(detector.calibration(searching.log_odds[winner.recipe]))
+            unseen.append(detector.calibration(detector_search.log_odds[winner.recipe]))
             found[name] = StateStudy(
                 observations=int(labels.sum() + tested.sum()),
-                players=len({*samples.players[present]}) + len({*data.test.players[tested > 0]}),
+                players=len({*players[present]}) + len({*data.test.players[tested > 0]}),
                 rate=float(present.mean()),
                 winner=winner,
                 features=[features.statistics[column].name for column in detector.columns],
                 threshold=scores.best_threshold(special.expit(unseen[-1]), present),
-                trials=list(searching.trials.values()),
-                baselines={
-                    kind: scores.cross_validated(log_odds, present, data.folds)["auc"]
-                    for kind, log_odds in _out_of_fold(data, labels).items()
-                },
-                with_session=DetectorSearch(longer, channels + more_channels, *shared).run(pool)
-                if whole_session
-                else None,
+                trials=list(detector_search.trials.values()),
+                baselines={kind: _baseline_auc(data, present, kind) for kind in BASELINES},
             )
-    summary = DetectorStudy(
-        found,
-        data.passed_over,
-        data.agreement,
-        len(samples) + len(data.test),
-        len(np.unique(data.folds)),
-        search.choose_by,
-    )
+            if whole_session:
+                best = DetectorSearch(longer, channels + more_channels, *shared).run(pool)
+                found[name] = replace(found[name], with_session=best)
+    count, folds = len(samples) + len(data.test), len(np.unique(data.folds))
+    summary = DetectorStudy(found, data.passed_over, data.agreement, count, folds, search.choose_by)
     return Detectors(features, scaling, tuple(by_loss), np.column_stack(unseen), summary)
 
 
 def _refitted(
-    searching: DetectorSearch, whole: FoldTrainer, channels: Sequence[Channel]
+    search: DetectorSearch, whole: FoldTrainer, channels: Sequence[Channel]
 ) -> dict[tuple[str, ...], Detector]:
-    """The winner, and for each loss of sensors the late fusion of the modalities that are left."""
-    refit = functools.cache(lambda recipe: searching.refit(recipe, whole))
-    winner = refit(searching.best().recipe)
+    """Refit the winner, and for each loss of sensors a late fusion of the modalities left."""
+    refit = functools.cache(lambda recipe: search.refit(recipe, whole))
+    winner = refit(search.best().recipe)
     read = {channels[column][0] for column in winner.columns}
     modalities = sorted({modality for modality, _ in channels})
     found: dict[tuple[str, ...], Detector] = {(): winner}
-    for lost in losses(modalities):
-        left = [searching.best(alone(name)).recipe for name in modalities if name not in lost]
+    for lost in modality_losses(modalities):
+        left = [search.best(alone(name)).recipe for name in modalities if name not in lost]
         unharmed = read.isdisjoint(lost)
-        found[lost] = winner if unharmed else searching.late_fusion({r: refit(r) for r in left})
+        found[lost] = winner if unharmed else search.late_fusion({r: refit(r) for r in left})
     return found
 
 
-def _out_of_fold(data: StateData, labels: Floats) -> dict[str, Floats]:
-    samples = data.development
-    found: dict[str, Floats] = {kind: np.empty(len(labels)) for kind in BASELINES}
+def _baseline_auc(data: StateData, present: Bools, kind: str) -> float:
+    samples, log_odds = data.development, np.empty(len(present))
     for seen, unseen in pairs(data.folds):
-        for kind, fit in BASELINES.items():
-            found[kind][unseen] = fit(samples.take(seen), labels[seen] > 0)(samples.take(unseen))
-    return found
+        log_odds[unseen] = BASELINES[kind](samples.take(seen), present[seen])(samples.take(unseen))
+    return scores.cross_validated(log_odds, present, data.folds)["auc"]
 
 
 def score_baselines(data: StateData) -> dict[str, Score]:

@@ -1,4 +1,4 @@
-"""What a network has to beat. All are variance matched, as a CCC loss would make them."""
+"""A network has to beat these baselines. All are variance matched, as a CCC loss would do."""
 
 from collections.abc import Callable
 from itertools import islice
@@ -14,18 +14,15 @@ from .scoring import Predict
 
 
 def _best(raw: Callable[[Samples], Floats], train: Samples, validation: Samples) -> Predict:
-    """Of the models that `raw` evaluates, [models, n], the best on validation players."""
+    """Pick the best on validation players of the models that `raw` evaluates, [models, n]."""
     matches = [VarianceMatch.fit(fitted, train.labels) for fitted in raw(train)]
-    scores = [
-        ccc(match(found), validation.labels)
-        for match, found in zip(matches, raw(validation), strict=True)
-    ]
-    best = int(np.argmax(scores))
+    predicted = zip(matches, raw(validation), strict=True)
+    best = int(np.argmax([ccc(match(found), validation.labels) for match, found in predicted]))
     return lambda samples: matches[best](raw(samples)[best])
 
 
 def clock(data: TraceData) -> Predict:
-    """A straight line in the time since the session began."""
+    """Fit a straight line in the time since the session began."""
     seconds, labels = data.train.seconds, data.train.labels
     sign = np.sign((seconds - seconds.mean()) @ labels)
     match = VarianceMatch.fit(sign * seconds, labels)
@@ -33,7 +30,7 @@ def clock(data: TraceData) -> Predict:
 
 
 def ridge(data: TraceData) -> Predict:
-    """Ridge regression on the scaled window, with its penalty chosen on validation players."""
+    """Fit ridge regression to the scaled window. Validation players choose the penalty."""
     inputs = front(data)
     train = data.train.at_most(2**24 // inputs.outputs)
     x, y = train.through(inputs), train.labels - train.labels.mean()
@@ -48,7 +45,7 @@ def ridge(data: TraceData) -> Predict:
 
 
 def boosting(data: TraceData) -> Predict:
-    """Gradient-boosted trees on the scaled window. Validation players choose depth and number."""
+    """Fit gradient boosting to the scaled window. Validation players choose depth and rounds."""
     from sklearn.ensemble import HistGradientBoostingRegressor
 
     inputs = front(data)
@@ -77,12 +74,6 @@ def boosting(data: TraceData) -> Predict:
 
 
 Baseline = Callable[[TraceData], Predict]
-BASELINES: dict[str, Baseline] = {
-    "clock": clock,
-    "ridge": ridge,
-    "boosting": boosting,
-}
-
-
-# A build shows these two. Boosting would take as long as the training.
+# A build shows only the quick ones. Boosting would take as long as the training.
 QUICK_BASELINES: dict[str, Baseline] = {"clock": clock, "ridge": ridge}
+BASELINES: dict[str, Baseline] = {**QUICK_BASELINES, "boosting": boosting}

@@ -1,4 +1,4 @@
-"""The teacher of the default recipe: ridge regression and randomised trees, averaged.
+"""The default recipe's teacher is the average of ridge regression and extremely randomised trees.
 
 Both learn from labels that are standardised within each session. How high a trace sits, and how
 far it swings, is mostly the labeller's habit, and a model that fits it learns to tell players
@@ -21,7 +21,7 @@ _LEAF_SHARE = 0.03  # of the windows; smaller leaves learn single players
 
 
 def standardised(samples: Samples) -> Samples:
-    """With every session's labels moved and stretched to the mean and variance of them all."""
+    """Shift and scale each session's labels to the mean and variance of all the labels."""
     session = np.unique(samples.sessions, return_inverse=True)[1]
 
     def mean(values: Floats) -> Floats:
@@ -30,9 +30,8 @@ def standardised(samples: Samples) -> Samples:
     centred = samples.labels - mean(samples.labels)
     # The floor keeps a session that barely moves from being blown up.
     scores = centred / np.maximum(np.sqrt(mean(centred**2)), max(centred.std() / 4, 1e-12))
-    return replace(
-        samples, labels=VarianceMatch.fit(scores, samples.labels)(scores).astype(np.float32)
-    )
+    labels = VarianceMatch.fit(scores, samples.labels)(scores)
+    return replace(samples, labels=labels.astype(np.float32))
 
 
 def _trees(data: TraceData, seed: int) -> Predict:

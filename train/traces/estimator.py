@@ -46,9 +46,8 @@ def fitted_trace(
     """Give a network of a trace its scorer and its baselines, however it was trained."""
 
     def score_baselines() -> dict[str, Score]:
-        return {
-            name: score(fit(data), data.validation, data.test) for name, fit in baselines.items()
-        }
+        held_out = data.validation, data.test
+        return {name: score(fit(data), *held_out) for name, fit in baselines.items()}
 
     scorer = partial(score_network, validation=data.validation, test=data.test)
     calibration = data.train.at_most(calibration_windows)

@@ -1,4 +1,4 @@
-"""The two ways to train a dense network."""
+"""This module holds the two recipes for training a dense network: ours and the paper's."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -18,11 +18,11 @@ from .ensemble import ensemble
 Recipe = Callable[[TraceData, Sequence[int], np.random.Generator], Network]
 
 INPUT_SPREAD = 0.25  # about the standard deviation of a feature that is scaled to 0..1
-_CLEARLY = 0.965  # of 1 - CCC; at a CCC of 0.4, a lead of 0.02, which chance seldom gives
+_DIRECT_LEAD = 0.965  # of 1 - CCC; at a CCC of 0.4, a lead of 0.02, which chance seldom gives
 
 
 def paper_examples(data: TraceData) -> tuple[Network, Floats, Floats]:
-    """The paper's scaling, its scaled training windows, and their labels, [n, 1]."""
+    """Return the paper's scaling, its scaled training windows, and their labels, [n, 1]."""
     inputs, framing = front(data, min_variance=0.01), data.framing
     hop = max(1, framing.window_ticks - round(1 / framing.tick_seconds))  # a 1 s overlap
     ticks = np.round(data.train.seconds / framing.tick_seconds).astype(np.int64)
@@ -32,25 +32,25 @@ def paper_examples(data: TraceData) -> tuple[Network, Floats, Floats]:
 
 
 def paper(data: TraceData, hidden: Sequence[int], rng: np.random.Generator) -> Network:
-    """Pinitas and Katsifis: MSE, Adam, 100 epochs, batches of 200, and no regularisation."""
+    """Follow Pinitas and Katsifis: MSE, Adam, 100 epochs, batches of 200, no regularisation."""
     inputs, x, y = paper_examples(data)
     stack = Stack(he_layers([inputs.outputs, *hidden, 1], rng))
     return inputs.with_dense(stack.regress(x, y, epochs(len(x), 200, 100, rng), Schedule(1e-3)))
 
 
 def default(data: TraceData, hidden: Sequence[int], rng: np.random.Generator) -> Network:
-    """A student of the ensemble, unless learning from the labels themselves is clearly better.
+    """Distil the ensemble, unless learning from the labels themselves is clearly better.
 
     The student wins where labels are as noisy as people's usually are.
     """
     validation = data.validation.at_most(8192)
-    networks = _distilled(data, hidden, rng), _direct(data, hidden, rng)
-    student, direct = (1 - ccc(validation.through(n), validation.labels) for n in networks)
-    return networks[direct < _CLEARLY * student]
+    student, direct = _distilled(data, hidden, rng), _direct(data, hidden, rng)
+    losses = [1 - ccc(validation.through(n), validation.labels) for n in (student, direct)]
+    return direct if losses[1] < _DIRECT_LEAD * losses[0] else student
 
 
 def _small_layers(widths: Sequence[int], rng: np.random.Generator) -> list[Dense]:
-    """Small first weights leave little random structure for the pruner to preserve."""
+    """Draw small first and last weights, to leave little random structure for a pruner to keep."""
     layers = he_layers(widths, rng)
     for index in (0, -1):
         layers[index] = replace(layers[index], weight=layers[index].weight * 0.1)
@@ -60,8 +60,8 @@ def _small_layers(widths: Sequence[int], rng: np.random.Generator) -> list[Dense
 def _distilled(data: TraceData, hidden: Sequence[int], rng: np.random.Generator) -> Network:
     """Fit the ensemble's outputs from each feature's mean over the window."""
     inputs, train, ticks = front(data), data.train.at_most(16384), data.framing.window_ticks
-    taught = ensemble(data, int(rng.integers(2**32)))(train)[:, None]
-    y = (taught - taught.mean()) / max(taught.std(), 1e-12)
+    targets = ensemble(data, int(rng.integers(2**32)))(train)[:, None]
+    y = (targets - targets.mean()) / max(targets.std(), 1e-12)
     means = train.through(window_means(inputs))
     centre, spread = means.mean(axis=0), np.full(means.shape[1], INPUT_SPREAD, np.float32)
     stack = Stack(_small_layers([len(centre), *hidden, 1], rng))
@@ -83,20 +83,19 @@ def _direct(data: TraceData, hidden: Sequence[int], rng: np.random.Generator) ->
     *body, last = _small_layers([inputs.outputs, *hidden, 1], rng)
     stack = Stack([*body, replace(last, bias=train.labels.mean()[None])])
     noise = torch.Generator().manual_seed(int(rng.integers(2**63)))
-    loudness = min(1, data.framing.window_ticks / 12) ** 0.5  # fewer ticks average less of it out
+    noise_scale = min(1, data.framing.window_ticks / 12) ** 0.5  # fewer ticks average out less
 
     def loss(batch: Ints) -> torch.Tensor:
         x = (inputs(train.windows[batch], np.float32) - centre) / spread
-        x += loudness * torch.randn(x.shape, generator=noise).numpy()
+        x += noise_scale * torch.randn(x.shape, generator=noise).numpy()
         return ccc_loss(stack(x)[:, 0], torch.from_numpy(train.labels[batch]))
 
     def checkpoints() -> Iterator[tuple[float, list[Dense]]]:
         average = [parameter.detach().clone() for parameter in stack.parameters]
         batches = (rng.integers(len(train), size=256) for _ in range(2000))
         # Decay compounds through the layers, so a deeper network takes less in each.
-        for step in descend(
-            stack.parameters, loss, batches, Schedule(1e-3, decay=30 / len(hidden))
-        ):
+        schedule = Schedule(1e-3, decay=30 / len(hidden))
+        for step in descend(stack.parameters, loss, batches, schedule):
             for mean, parameter in zip(average, stack.parameters, strict=True):
                 mean.lerp_(parameter.detach(), max(0.02, 1 / step))
             if step % 50 == 0:

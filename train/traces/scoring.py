@@ -29,10 +29,8 @@ def direction(predicted: Floats, samples: Samples) -> float:
     A prediction that stays put counts a half, so chance is 0.5.
     """
     step, shape = samples.windows.length, (len(samples), -1)
-    moved, followed = (
-        np.sign(x[step:] - x[:-step])
-        for x in (samples.labels.reshape(shape), predicted.reshape(shape))
-    )
+    labels, predicted = samples.labels.reshape(shape), predicted.reshape(shape)
+    moved, followed = (np.sign(x[step:] - x[:-step]) for x in (labels, predicted))
     counted = (moved != 0) & (samples.sessions[step:] == samples.sessions[:-step])[:, None]
     return float(np.mean(moved * followed, where=counted) + 1) / 2 if counted.any() else 0.5
 

@@ -21,7 +21,7 @@ from affectedge.train.logs.sessions import Log, Observations, Session
 from affectedge.train.states import session as whole_session
 from affectedge.train.states.data import prepare
 from affectedge.train.states.features import bank, joints_of
-from affectedge.train.states.observations import agreed
+from affectedge.train.states.observations import merge_observers
 
 NAMES = ("pulse", "shots", "Head.X", "Head.Y", "Head.Z")
 
@@ -48,7 +48,7 @@ def noting(*rows):
 def test_two_observers_keep_what_they_agree_on():
     first, second = "aabbcca", "abbbcaa"
     rows = [*zip(range(0, 140, 20), first, second, strict=True), (150, "c", ""), (170, "?", "")]
-    (kept,), found = agreed([noting(*rows)], by_row=False)
+    (kept,), found = merge_observers([noting(*rows)], by_row=False)
     assert list(zip(kept.times, kept.states, strict=True)) == [
         (time, a) for time, a, b in rows if a == b or time == 150
     ]
@@ -59,11 +59,11 @@ def test_two_observers_keep_what_they_agree_on():
 def test_observers_with_a_row_each_are_paired_by_time():
     rows = [(0, "a", "ann"), (1, "a", "bob"), (20, "a", "bob"), (20.5, "b", "ann")]
     rows += [(40, "b", "ann"), (50, "a", "bob")]
-    (kept,), found = agreed([noting(*rows)], by_row=True)
+    (kept,), found = merge_observers([noting(*rows)], by_row=True)
     assert (kept.times.tolist(), kept.states.tolist()) == ([0, 40, 50], ["a", "b", "a"])
     assert (found.both, found.agreed, found.alone) == (2, 1, 2)
     with pytest.raises(InputError, match="3 observers"):
-        agreed([noting(*rows, (60, "a", "cy"))], by_row=True)
+        merge_observers([noting(*rows, (60, "a", "cy"))], by_row=True)
 
 
 def test_a_window_ends_just_before_its_observation():
@@ -229,7 +229,7 @@ def test_whole_session_statistics_see_all_the_past_and_none_of_the_future():
     data = prepare(source)
     features = bank(data.framing).fitted(data.development.windows)
     assert not any("session" in statistic.name for statistic in features.statistics)
-    names, _, values = whole_session.so_far(data, features)
+    names, _, values = whole_session.statistics(data, features)
     (session,) = [s for s in source.sessions if s.player == data.development.names[1]]
     found, past = dict(zip(names, values[9 + 4], strict=True)), session.rows[: 60 * 4]
     assert found["pulse: max, session so far"] == past[:, 0].max()

@@ -13,7 +13,7 @@ from affectedge.train.data import splits
 from affectedge.train.defaults import BALANCES, CLASSIFIERS
 from affectedge.train.findings import DetectorRecipe
 from affectedge.train.states import classifiers, scores, selection
-from affectedge.train.states.classifiers import Calibration, Training, vote
+from affectedge.train.states.classifiers import Calibration, TrainingSet, vote
 from affectedge.train.states.options import SearchOptions
 from affectedge.train.states.search import DetectorSearch, views
 from affectedge.train.states.study import workers
@@ -80,7 +80,7 @@ def _brief_gans(monkeypatch):
 @pytest.mark.parametrize("rare", [1, 3, 60, 290])
 def test_each_balancing_evens_the_classes_and_keeps_the_real_rows(rare):
     x, y = table()[0], np.arange(300) < rare
-    training = Training(x, y, 0)
+    training = TrainingSet(x, y, 0)
     for how in BALANCES:
         more, labels = training.balanced(how)
         np.testing.assert_array_equal(more[:300], x)
@@ -92,7 +92,7 @@ def test_each_balancing_evens_the_classes_and_keeps_the_real_rows(rare):
 @pytest.mark.usefixtures("_brief_gans")
 def test_every_classifier_learns(pool):
     (x, y, _), (unseen, answers, _) = table(signal=1.5), table(1, signal=1.5)
-    training = Training(x[:, ::6], y, 0)
+    training = TrainingSet(x[:, ::6], y, 0)
     for name in CLASSIFIERS:
         found = training.fit(name, "smote")(unseen[:, ::6])
         assert auc(found, answers) > 0.9, name
