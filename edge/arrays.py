@@ -14,7 +14,7 @@ Ints = NDArray[np.integer[Any]]
 Bools = NDArray[np.bool_]
 
 
-def evenly(count: int, most: float) -> Ints:
+def spaced_indices(count: int, most: float) -> Ints:
     """Return at most `most` indices, spread evenly from the first of `count` items to the last."""
     return np.linspace(0, count - 1, int(min(count, most))).astype(np.int64)
 

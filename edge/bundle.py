@@ -17,7 +17,7 @@ from .storage import COPY_AGAIN, Format, Record, from_json, read_verified, sha25
 MANIFEST = "manifest.json"
 NETWORK = "network.npz"
 CHECK = "check.npz"
-ABOUT = "README.txt"  # of a model that reads pixels
+README = "README.txt"  # of a model that reads pixels
 NAME = "affect"  # the prefix of the C functions, unless --name gives another
 PRECISIONS = ("float32", "int8")
 _ENVELOPE = ("format", "note", "checksum", "files")  # the keys that are not the Manifest's own

@@ -20,7 +20,7 @@ def compact(network: Network) -> Network:
         if not block_sparse:  # the sparse kernel takes 16 neurons at the pace of the fullest
             used = used[np.argsort(-np.count_nonzero(before.weight[used], axis=1), kind="stable")]
         dense[index] = replace(dense[index], weight=dense[index].weight[:, used])
-        dense[index - 1] = before.keeping(used)
+        dense[index - 1] = before.keep_outputs(used)
 
     used = _used_inputs(dense[0], BLOCK[1] if block_sparse else 1)
     if not block_sparse:  # read the window in order
@@ -47,9 +47,9 @@ def _without_dead_filters(network: Network, pixels: Pixels) -> Network:
         count = len(dense[index - 1].bias) if index else len(pixels.planes)
         read = dense[index].by_source(count).any(axis=(0, 1))
         used = np.flatnonzero(read) if read.any() else np.zeros(1, np.intp)
-        dense[index] = dense[index].reading(used, count)
+        dense[index] = dense[index].keep_inputs(used, count)
         if index:
-            dense[index - 1] = dense[index - 1].keeping(used)
+            dense[index - 1] = dense[index - 1].keep_outputs(used)
     return replace(network, layers=(replace(pixels, planes=pixels.planes[used]), *dense))
 
 

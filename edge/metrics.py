@@ -46,10 +46,10 @@ def ccc_interval(predicted: Floats, labelled: Floats, players: Ints) -> tuple[fl
     """Return the pooled CCC's 95% interval by a bootstrap over players, or None for one player."""
     sums = _player_sums(predicted, labelled, players)
     count = sums.shape[1]
-    return interval(_ccc_of_sums(sums @ resamples(count).T)) if count > 1 else None
+    return interval(_ccc_of_sums(sums @ bootstrap_counts(count).T)) if count > 1 else None
 
 
-def resamples(players: int) -> Ints:
+def bootstrap_counts(players: int) -> Ints:
     """Return how often each bootstrap resample draws each player, as [2000, players]."""
     return np.random.default_rng(0).multinomial(players, np.full(players, 1 / players), size=2000)
 

@@ -104,7 +104,7 @@ class Dense:
     def __call__(self, x: Floats, blas: bool = True) -> Floats:
         return activate(_product(x, self.weight, blas) + self.bias, self.activation)
 
-    def keeping(self, units: Ints) -> Self:
+    def keep_outputs(self, units: Ints) -> Self:
         """Return the layer with only these of its neurons or filters."""
         return replace(self, weight=self.weight[units], bias=self.bias[units])
 
@@ -112,7 +112,7 @@ class Dense:
         """Return the weights as [outputs, taps, sources]. Only pixels give several taps."""
         return self.weight.reshape(len(self.bias), -1, sources)
 
-    def reading(self, kept: Ints, sources: int) -> Self:
+    def keep_inputs(self, kept: Ints, sources: int) -> Self:
         """Return the layer that reads only `kept` of its `sources` neurons, filters or planes."""
         return replace(self, weight=self.by_source(sources)[:, :, kept].reshape(len(self.bias), -1))
 

@@ -35,7 +35,7 @@ class Predictor:
         self.window_ticks = framing.window_ticks
         self.tick_seconds = framing.tick_seconds
         self._run = backends.load(bundle, backend, precision)
-        answers = backends.Answers.of(bundle, backend, precision)
+        answers = backends.KnownAnswers.of(bundle, backend, precision)
         artifact = backends.artifact(backend, precision, bundle.manifest.name)
         answers.check(artifact, self._run)
         model = bundle.read(artifact)  # the bundle's other files may be freed

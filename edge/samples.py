@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from .arrays import Floats, Ints, evenly, pack, unpack
+from .arrays import Floats, Ints, pack, spaced_indices, unpack
 from .framing import Windows
 from .screen import Clips
 
@@ -32,9 +32,9 @@ class Samples:
 
     def at_most(self, count: float) -> Self:
         """Keep up to `count` evenly spaced samples, so a step's cost doesn't grow with logs."""
-        return self if len(self) <= count else self.take(evenly(len(self), count))
+        return self if len(self) <= count else self.take(spaced_indices(len(self), count))
 
-    def through(self, model: Callable[[Floats], Floats]) -> Floats:
+    def predict_with(self, model: Callable[[Floats], Floats]) -> Floats:
         """Return the model's outputs for every window, as [n, outputs]."""
         return np.concatenate([model(batch) for batch in self.windows.batches()])
 

@@ -12,7 +12,7 @@ import numpy as np
 from ..edge import Bundle, Floats, InputError, Manifest, Network, Samples, backends
 from ..edge.arrays import pack
 from ..edge.backends.native import library_file
-from ..edge.bundle import ABOUT, CHECK, NETWORK, PRECISIONS, at_precision
+from ..edge.bundle import CHECK, NETWORK, PRECISIONS, README, at_precision
 from ..edge.compact import compact, flip_saturated_inputs, sources, without_gather
 from ..edge.inputs import NO_C
 from ..edge.network import Scale
@@ -67,13 +67,15 @@ def make_bundle(
     def with_default(int8_is_faster: bool) -> Manifest:
         if validation and int8_is_faster:
             score, labels = manifest.metric.score, validation.labels
-            float32, int8 = (score(validation.through(model), labels) for model in models.values())
+            float32, int8 = (
+                score(validation.predict_with(model), labels) for model in models.values()
+            )
             if float32 - int8 <= INT8_CCC_DROP:
                 return replace(manifest, native_precision="int8")
         return manifest
 
     if not has_library:
-        return Bundle(with_default("int8" in models), files | {ABOUT: _pixel_readme(manifest)})
+        return Bundle(with_default("int8" in models), files | {README: _pixel_readme(manifest)})
     arranged = {key: source.arrange(model, calibration) for key, model in models.items()}
     cycles = {key: source.cycles(*layout) for key, layout in arranged.items()}
     manifest = with_default(cycles["float32"] - cycles.get("int8", np.inf) > _WORTHWHILE_CYCLES)

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from ..edge import Bundle, Floats, Network, backends
-from ..edge.backends import Answers
+from ..edge.backends import KnownAnswers
 from ..edge.backends.native import host, library_file
 from ..edge.bundle import NETWORK, at_precision
 from .c import api, emulate, wasm
@@ -20,7 +20,7 @@ def verify(bundle: Bundle, reference: Network, windows: Floats | None = None) ->
 
     `reference` is the network before any pass. int8's reference is the bundle's int8 network.
     """
-    synthetic = Answers.of(bundle).windows
+    synthetic = KnownAnswers.of(bundle).windows
     windows = synthetic if windows is None else np.concatenate([synthetic, windows])
     multiplies = sum(layer.weight.size for layer in reference.dense) + windows[0].size
     count = max(len(synthetic), int(_EMULATED_MULTIPLIES / multiplies))
@@ -29,7 +29,7 @@ def verify(bundle: Bundle, reference: Network, windows: Floats | None = None) ->
         model = reference
         if precision == "int8":
             model = Network.from_bytes(bundle.read(at_precision(NETWORK, precision)))
-        exact = loose = Answers(windows, model(windows))
+        exact = loose = KnownAnswers(windows, model(windows))
         if precision == "int8":
             loose = replace(exact, tolerance=tolerance(model, windows))
 
@@ -40,7 +40,7 @@ def verify(bundle: Bundle, reference: Network, windows: Floats | None = None) ->
         if api.WASM in bundle.files and precision == bundle.manifest.native_precision:
             run_module = wasm.load(bundle.files[api.WASM], bundle.manifest)
             errors[api.WASM] = exact.check(api.WASM, run_module)
-        some = Answers(windows[:count], exact.outputs[:count])
+        some = KnownAnswers(windows[:count], exact.outputs[:count])
         for target, cpus in emulate.CPUS.items():
             name = at_precision(library_file(target, prefix), precision)
             if target != host() and name in bundle.files:

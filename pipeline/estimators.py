@@ -38,7 +38,7 @@ def problem_for(config: Config, data: AnyData) -> Problem:
         return bind(TraceEstimator(*settings), data)
     if isinstance(data, PairedSplit):
         if data.student.screen:
-            return bind(PixelEstimator(*settings).taught(config.alpha), data)
+            return bind(PixelEstimator(*settings).with_teacher(config.alpha), data)
         return bind(PrivilegedEstimator(TraceEstimator(*settings), config.alpha), data)
     from ..train.privileged.states import PrivilegedStateEstimator  # these two are slow to import
     from ..train.states.estimator import StateEstimator

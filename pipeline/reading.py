@@ -20,7 +20,7 @@ from ..train.pixels.videos import VideoOptions
 from ..train.privileged import data as privileged
 from ..train.pruning.user_scores import check_pruner
 from ..train.states import data as states
-from ..train.states.features import bank
+from ..train.states.features import feature_bank
 from .config import Config
 
 log = logging.getLogger(__name__)
@@ -54,7 +54,9 @@ def paired_data(config: Config, source: Log) -> privileged.PairedData:
     require("video")
     from ..train.pixels.data import VideoData
 
-    return VideoData.beside(logged, video_options(config, config.video), config.frames_per_window)
+    return VideoData.with_videos(
+        logged, video_options(config, config.video), config.frames_per_window
+    )
 
 
 def trace_data(config: Config) -> TraceData:
@@ -90,7 +92,7 @@ def state_data(config: Config) -> states.StateData:
 def paired_state_data(config: Config) -> privileged.PairedStates:
     source = read_logs(config)
     names = privileged.privileged_names(source.features, config.privileged)
-    public, everything = privileged.separate(source, names)
+    public, everything = privileged.separate_privileged(source, names)
     modality = privileged.public_modalities(config.modality, source, names)
     student = _prepare_states(config, public, modality)
     with privileged.without_warnings():
@@ -105,7 +107,7 @@ def _prepare_states(config: Config, source: Log, modality: Sequence[str]) -> sta
 
 def _checked_states(config: Config, source: Log, data: states.StateData) -> states.StateData:
     """Check the size limits, and log what was read."""
-    statistics = len(bank(data.framing, config.joints).statistics)
+    statistics = len(feature_bank(data.framing, config.joints).statistics)
     check_size(config.hidden, min(statistics, 64 * config.select), len(data.states))
     _log_summary(source, data, "develop and test")
     if data.agreement:

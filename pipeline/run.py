@@ -10,7 +10,7 @@ import numpy as np
 
 from ..benchmarks.report.results import Results
 from ..edge import Bundle, InputError, Manifest, Network, Samples
-from ..edge.arrays import evenly
+from ..edge.arrays import spaced_indices
 from ..edge.storage import Format, Record, from_json, read_verified, sha256
 from ..train.findings import Score
 from ..train.traces.scoring import score_network
@@ -62,7 +62,7 @@ class Run:
         """Return what is saved of "calibration", "validation" or "holdout". No player is lost."""
         samples: Samples = getattr(self, name)
         everyone = np.unique(samples.players, return_index=True)[1]
-        kept = evenly(len(samples), self.manifest.input.stored_windows)
+        kept = spaced_indices(len(samples), self.manifest.input.stored_windows)
         return samples.take(np.union1d(kept, everyone))
 
     def contents(self) -> dict[str, bytes]:

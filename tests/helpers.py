@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from affectedge.edge import Bundle, Framing, Manifest, Network
-from affectedge.edge.backends import Answers
+from affectedge.edge.backends import KnownAnswers
 from affectedge.edge.network import Dense, Scale, Select
 from affectedge.edge.storage import write_files
 from affectedge.export.bundle import make_bundle
@@ -75,7 +75,9 @@ def with_wrong_library(run, folder, target):
     network = Network.from_bytes(bundle.read("network.npz"))
     *hidden, last = network.dense
     wrong = network.with_dense([*hidden, replace(last, weight=last.weight * 0.8)])
-    files = make_bundle(wrong, bundle.manifest, Answers.of(bundle).windows, targets=[target]).files
+    files = make_bundle(
+        wrong, bundle.manifest, KnownAnswers.of(bundle).windows, targets=[target]
+    ).files
     libraries = {name: content for name, content in files.items() if name.startswith("lib/")}
     return save(replace(bundle, files={**bundle.files, **libraries}), folder)
 

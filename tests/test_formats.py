@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import sqlite3
+import zipfile
 from dataclasses import asdict
 
 import numpy as np
@@ -14,6 +15,7 @@ from stored import ARCHIVES, BUNDLES, streamed
 from affectedge.benchmarks.sweep import store, tasks
 from affectedge.edge import InputError, Predictor, bundle
 from affectedge.pipeline import Sweep
+from affectedge.pipeline import run as runs
 from affectedge.pipeline.run import Run
 from helpers import ROOT, assert_refused, python, read_rows, write_rows
 
@@ -170,3 +172,14 @@ def test_an_edited_recipe_changes_the_keys_of_a_sweep(tmp_path):
     assert key("moved", {}) == tasks.key("a cause")
     edited = key("edited", {"train/traces/recipes.py": ("min_variance=0.01", "min_variance=0.02")})
     assert edited not in ("", tasks.key("a cause"))
+
+
+def test_the_latest_archive_has_each_formats_current_version():
+    records = {
+        "trace/bundle/manifest.json": bundle.FORMAT,
+        "trace/results.json": runs.FORMAT,
+        "sweep/sweep.json": store.FORMAT,
+    }
+    with zipfile.ZipFile(ARCHIVES / f"{NUMBERS[-1]}.zip") as archive:
+        for name, kind in records.items():
+            assert json.loads(archive.read(name))["format"] == kind.version

@@ -92,7 +92,7 @@ def held_out(model: Fitted, network: Network | None = None) -> float:
     """Return the test players' CCC or AUC, of the dense network unless another is given."""
     test = model.data.parts["test"]
     predict = functools.partial(network or model.network, dtype=np.float32)
-    return model.data.manifest.metric.score(test.through(predict), test.labels)
+    return model.data.manifest.metric.score(test.predict_with(predict), test.labels)
 
 
 def one_by_one(run: Inference, windows: Floats) -> Burst:

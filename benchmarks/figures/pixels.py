@@ -101,7 +101,7 @@ def experiment() -> Iterator[Figure]:
         models = {"dense": to_onnx(dense), "pruned": files["model.onnx"]}
         models["pruned int8"] = files["model.int8.onnx"]
         for name, model in models.items():
-            correct = (test.through(onnx_call(model)) > 0.5) == test.labels
+            correct = (test.predict_with(onnx_call(model)) > 0.5) == test.labels
             right.setdefault(name, []).extend(np.bincount(test.players, correct[:, 0]))
         counts += np.bincount(test.players).tolist()
         size_ratios.append(len(models["dense"]) / len(models["pruned int8"]))
@@ -124,7 +124,7 @@ def default_student() -> Iterator[Figure]:
     alphas, scores = list[float](), defaultdict(list)
     for seed in range(5):
         data = _videos().split(seed, defaults.WINDOW_SECONDS, defaults.LABEL_DELAY_SECONDS)
-        fitted = PixelEstimator(hidden=defaults.PIXEL_HIDDEN, seed=seed).taught().fit(data)
+        fitted = PixelEstimator(hidden=defaults.PIXEL_HIDDEN, seed=seed).with_teacher().fit(data)
         alphas += fitted.alphas.values()
         found = {n: s.ccc for n, s in fitted.baselines().items() if isinstance(s, Accuracy)}
         found[DEFAULT] = held_out(fitted)

@@ -100,7 +100,7 @@ def study(data: TraceData) -> Iterator[Accuracy]:
     front, *examples = paper_examples(data)
     x, y = map(torch.from_numpy, examples)
     unseen = {
-        part: torch.from_numpy(part.through(lambda windows: front(windows, np.float32)))
+        part: torch.from_numpy(part.predict_with(lambda windows: front(windows, np.float32)))
         for part in (data.validation, data.test)
     }
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ...pipeline.config import Config
 from ...pipeline.reading import paired_trace_data
-from ...train.privileged.data import PairedStates, same_moments, separate
+from ...train.privileged.data import PairedStates, same_moments, separate_privileged
 from ...train.privileged.states import PrivilegedStateEstimator
 from ...train.privileged.traces import PrivilegedEstimator
 from ...train.states.data import prepare
@@ -58,7 +58,9 @@ def skin() -> Iterator[Figure]:
     plain = StateEstimator(SearchOptions(balance=("smote",)))
     alphas, scores = list[float](), defaultdict(list)
     for fold in range(5):
-        data = PairedStates(*(prepare(log, test_fold=fold) for log in separate(stress_log(), SKIN)))
+        data = PairedStates(
+            *(prepare(log, test_fold=fold) for log in separate_privileged(stress_log(), SKIN))
+        )
         models = {name: PrivilegedStateEstimator(plain, a).fit(data) for name, a in _ALPHAS.items()}
         fused = replace(data.teacher, test=same_moments(data.teacher.test, data.student.test))
         models |= {UNTAUGHT: plain.fit(data.student), FUSION: plain.fit(fused)}

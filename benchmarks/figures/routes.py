@@ -18,7 +18,7 @@ from ...export.onnx import to_onnx
 from ...export.quantise import quantise
 from ...train import defaults
 from ...train.estimator import shrink
-from ...train.nn.layers import absorb, forward
+from ...train.nn.layers import fold_scaling, forward
 from ...train.nn.loop import Schedule, ccc_loss, descend, one_thread
 from ...train.nn.stack import Stack
 from ...train.pruning.options import Budget
@@ -74,11 +74,11 @@ def _fine_tuned(
     Validation players pick among eight checkpoints of each, and that takes none of the time.
     """
     (first, *rest), data = start.dense, common.data(seed)
-    x = data.train.through(lambda windows: start.front(windows, np.float32))
+    x = data.train.predict_with(lambda windows: start.front(windows, np.float32))
     centre, wanted = x.mean(axis=0), torch.from_numpy(targets.ravel())
     x, one, rng, found = x - centre, np.ones_like(centre), np.random.default_rng(seed), []
     for rate in (1e-3, 3e-3, 1e-2):
-        stack = Stack([absorb(first, -centre, one), *rest])
+        stack = Stack([fold_scaling(first, -centre, one), *rest])
 
         def batch_loss(batch: Ints, stack: Stack = stack) -> torch.Tensor:
             return loss(stack(x[batch])[:, 0], wanted[batch])
@@ -89,8 +89,8 @@ def _fine_tuned(
             end = time.thread_time() + (seconds or 0) / 8
             next(s for s in steps if (time.thread_time() >= end if seconds else s % 50 == 0))
             tuned = stack.layers()
-            found.append(start.with_dense([absorb(tuned[0], centre, one), *tuned[1:]]))
-    unseen = data.validation.through(lambda windows: start.front(windows, np.float32))
+            found.append(start.with_dense([fold_scaling(tuned[0], centre, one), *tuned[1:]]))
+    unseen = data.validation.predict_with(lambda windows: start.front(windows, np.float32))
     return max(found, key=lambda n: ccc(forward(n.dense, unseen), data.validation.labels))
 
 
@@ -112,7 +112,7 @@ def deep() -> Iterator[Figure]:
             found["seconds"].append(seconds := time.thread_time() - start)
             with one_thread():
                 cut = _by_torch_pruning(dense, len(ours.dense[0].bias))
-                taught = train.through(partial(dense, dtype=np.float32))
+                taught = train.predict_with(partial(dense, dtype=np.float32))
                 rivals = {
                     "on the labels": _fine_tuned(cut, seed, train.labels, own_loss, seconds),
                     "distilled": _fine_tuned(cut, seed, taught, mse, seconds),

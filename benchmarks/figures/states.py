@@ -29,9 +29,9 @@ from ...train.nn.loop import one_thread
 from ...train.states import selection, study
 from ...train.states.baselines import BASELINES
 from ...train.states.data import StateData, prepare
-from ...train.states.dropout import without
+from ...train.states.dropout import without_modality
 from ...train.states.estimator import StateEstimator
-from ...train.states.features import bank
+from ...train.states.features import feature_bank
 from ...train.states.options import GANS, SearchOptions
 from ...train.states.search import DetectorSearch
 from ..sweep.page import Mean
@@ -80,10 +80,12 @@ def _outer_fold(data: StateData) -> dict[str, Floats]:
         "heart alone": detectors(test.windows, ("skin",)),
         "skin alone": detectors(test.windows, ("heart",)),
         **{kind: fit(data.development, present)(test) for kind, fit in BASELINES.items()},
-        "exported": test.through(network),
+        "exported": test.predict_with(network),
     }
     for name in ("heart", "skin"):
-        outputs[f"exported, without {name}"] = without(test, data.framing, name).through(network)
+        outputs[f"exported, without {name}"] = without_modality(
+            test, data.framing, name
+        ).predict_with(network)
     return outputs
 
 
@@ -126,9 +128,9 @@ def _thinned(data: StateData, seed: int) -> StateData:
 def _by_balance(data: StateData) -> Iterator[Floats]:
     """Yield each state's AUCs with Early Fusion 2, as [balance, classifier, fold]."""
     samples, view = data.development, FUSIONS["early2"]
-    features = bank(data.framing).fitted(samples.windows)
+    features = feature_bank(data.framing).fitted(samples.windows)
     channels = [statistic.channel for statistic in features.statistics]
-    tables, parts = study.scaled_tables(data, features), splits.pairs(data.folds)
+    tables, parts = study.scaled_tables(data, features), splits.fold_pairs(data.folds)
     for labels in samples.labels.T:
         present, players = labels > 0, samples.players
         search = DetectorSearch(tables, channels, present, players, data.folds, SearchOptions(), 0)
@@ -171,8 +173,8 @@ def _problems(columns: int, draws: int) -> Iterator[tuple[Floats, Floats, Ints, 
     """Yield paper-sized problems: rows, labels and players to fit; rows and labels to test."""
     for data in (stress(), simulated()):
         samples = data.development
-        tables = study.scaled_tables(data, bank(data.framing).fitted(samples.windows))
-        for number, (seen, unseen) in enumerate(splits.pairs(data.folds) * draws):
+        tables = study.scaled_tables(data, feature_bank(data.framing).fitted(samples.windows))
+        for number, (seen, unseen) in enumerate(splits.fold_pairs(data.folds) * draws):
             draw, fold = divmod(number, 5)
             rng = np.random.default_rng(number)
             labels = samples.labels[:, (fold + draw) % len(data.states)]
@@ -187,7 +189,7 @@ def against_peer(count: int, columns: int, draws: int) -> tuple[float, Floats]:
     seconds, areas = defaultdict(list), defaultdict(list)
     for x, labels, players, unseen, answers in _problems(columns, draws):
         dealt = splits.stratified_folds(labels, players, 4, np.random.default_rng(0))
-        inner = functools.partial(splits.pairs, dealt)
+        inner = functools.partial(splits.fold_pairs, dealt)
         peer = SequentialFeatureSelector(
             svm[-1], n_features_to_select=count, scoring="roc_auc", cv=inner()
         )

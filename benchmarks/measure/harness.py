@@ -35,7 +35,7 @@ def peak_rss_kb() -> int | None:
 
 def counted_windows(bundle: Bundle, samples: Samples | None) -> Floats:
     """Pick real windows if there are any, because some kernels' work depends on the values."""
-    windows = backends.Answers.of(bundle).windows
+    windows = backends.KnownAnswers.of(bundle).windows
     windows = samples.at_most(COUNTED_WINDOWS).windows[:] if samples else windows[::2]
     return np.resize(windows, (COUNTED_WINDOWS, *windows.shape[1:]))
 
@@ -85,7 +85,7 @@ def measure(
     process = {"load_ms": (time.perf_counter() - start) * 1000, "peak_rss_kb": peak_rss_kb()}
 
     bundle, name = Bundle.open(folder), backends.artifact(backend, precision, model.manifest.name)
-    answers = backends.Answers.of(bundle, backend, precision)
+    answers = backends.KnownAnswers.of(bundle, backend, precision)
     samples = Samples.from_bytes(holdout.read_bytes(), str(holdout)) if holdout else None
     found: dict[str, object] = {
         "max_difference": answers.check(name, model.predict),
@@ -93,7 +93,9 @@ def measure(
     }
     if samples:
         metric = model.manifest.metric
-        found[metric.name.lower()] = metric.score(samples.through(model.predict), samples.labels)
+        found[metric.name.lower()] = metric.score(
+            samples.predict_with(model.predict), samples.labels
+        )
     gc.disable()
     if frames is None:
         _mark_calls(model, counted_windows(bundle, samples))

@@ -33,7 +33,7 @@ def report(
             own = {"shipped": shipped, "network": networks[shipped], "tables": state_tables}
         else:
             template, accuracy = "report.html.j2", results.accuracy[shipped]
-            predicted, output = test.through(networks[shipped])[:, 0], manifest.outputs[0]
+            predicted, output = test.predict_with(networks[shipped])[:, 0], manifest.outputs[0]
             figures["traces"] = plots.traces(test, predicted, accuracy.by_player, output)
             figures["players"] = plots.players(results, shipped)
             own = {"accuracy": accuracy, "accuracy_table": tables.accuracy(results, networks)}

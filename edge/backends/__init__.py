@@ -60,7 +60,7 @@ def stream(name: str, model: bytes, manifest: Manifest, run: Inference) -> Strea
 
 
 @dataclass(frozen=True, eq=False)
-class Answers:
+class KnownAnswers:
     """Answers hold windows, the reference's outputs for them, and the error that is allowed."""
 
     windows: Floats

@@ -10,7 +10,7 @@ from ...benchmarks.measure.tables import speed_table
 from ...benchmarks.report import state_tables, tables
 from ...benchmarks.text import SIMULATED, as_text
 from ...edge import Bundle
-from ...edge.bundle import ABOUT
+from ...edge.bundle import README
 from ..run import Run
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ def bundle_summary(path: Path) -> str:
     reads = as_text([["feature", "over a tick", "median"], *features])
     if bundle.manifest.screen:
         runs = f"Its runtimes use {bundle.manifest.native_precision} unless told otherwise."
-        reads = bundle.read(ABOUT).decode().strip()
+        reads = bundle.read(README).decode().strip()
     parts = [
         *([SIMULATED] if bundle.manifest.simulated else []),
         f"Predicts {', '.join(map(repr, bundle.manifest.outputs))} from {framing.window_ticks} "

@@ -8,7 +8,7 @@ import pytest
 from pixel_helpers import pixel_network
 
 from affectedge.edge import Bundle, Framing, InputError, Manifest, Predictor, backends
-from affectedge.edge.backends import Answers
+from affectedge.edge.backends import KnownAnswers
 from affectedge.edge.inputs import Screens
 from affectedge.edge.screen import scale
 from affectedge.export.bundle import make_bundle
@@ -41,7 +41,7 @@ def test_it_has_no_c_and_says_so(model, folder):
         Predictor.load(folder, "native")
     with pytest.raises(InputError, match="drop --platform"):
         make_bundle(model[0], MANIFEST, model[1], platforms=["windows"])
-    assert len(np.unique(Answers.of(bundle).outputs)) == 6
+    assert len(np.unique(KnownAnswers.of(bundle).outputs)) == 6
 
 
 @pytest.mark.parametrize("backend", Screens.backends)

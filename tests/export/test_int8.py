@@ -60,8 +60,11 @@ def test_int8_is_the_native_default_where_it_is_accurate_and_faster(wide, data):
     ] * 3
     assert Predictor(bundle, "native", "float32").precision == "float32"
     for backend in backends.NAMES:
-        found = data.test.through(Predictor(bundle, backend, "int8").predict)
-        assert ccc(found, data.test.labels) > ccc(data.test.through(wide), data.test.labels) - 0.005
+        found = data.test.predict_with(Predictor(bundle, backend, "int8").predict)
+        assert (
+            ccc(found, data.test.labels)
+            > ccc(data.test.predict_with(wide), data.test.labels) - 0.005
+        )
 
 
 def test_int8_is_not_the_default_where_it_gains_nothing(data):

@@ -102,7 +102,7 @@ def rivals(out):
 
 def at_random(run, root, *command):
     """One job runs to its end. Each of the others is killed in its own quarter of that time."""
-    for slow_to_import in ("pipeline.steps", "train.recipes", "benchmarks.report"):
+    for slow_to_import in ("pipeline.steps", "pipeline.estimators", "benchmarks.report.pages"):
         import_module(f"affectedge.{slow_to_import}")
 
     def job(out):

@@ -10,7 +10,7 @@ from ..logs.columns import key
 from .dataset import TraceData
 
 
-def front(data: TraceData, min_variance: float = 0.0) -> Network:
+def input_scaling(data: TraceData, min_variance: float = 0.0) -> Network:
     """Scale to 0..1 each feature whose variance is then above `min_variance`.
 
     Features are read in order of name, so the order of a log's columns doesn't change the model.

@@ -36,6 +36,6 @@ def stratified_folds(labels: Floats, players: Ints, count: int, rng: np.random.G
     return folds
 
 
-def pairs(folds: Ints) -> list[tuple[Ints, Ints]]:
+def fold_pairs(folds: Ints) -> list[tuple[Ints, Ints]]:
     """Return the rows to fit on and the rows to score, for each fold."""
     return [(np.flatnonzero(folds != f), np.flatnonzero(folds == f)) for f in np.unique(folds)]

@@ -11,7 +11,7 @@ from ..data.dataset import TraceData
 from ..defaults import MAX_WEIGHTS
 from ..estimator import Fitted
 from ..findings import DetectorStudy
-from ..nn.layers import absorb
+from ..nn.layers import fold_scaling
 from ..pruning.options import Variance
 from ..pruning.pruners import PRUNERS, Prune, Pruning, Repaired
 from ..pruning.user_scores import UserScore
@@ -58,7 +58,7 @@ class _ImportedPruning(Pruning):
             pruning = Pruning(network, self.repair, self.validation, self.seed)
             cut = pruning.prepare(pruner, variance)
             return lambda sparsity: with_scale(cut(sparsity), parts)
-        spread = float(self.repair.at_most(2048).through(network).std(axis=0).max())
+        spread = float(self.repair.at_most(2048).predict_with(network).std(axis=0).max())
         free = network.dense[-1].activation in ("linear", "relu") and spread > 0
         gain = 2.0 ** -round(np.log2(4 * spread)) if free else 1.0
         validation = replace(self.validation, labels=self.validation.labels * gain)
@@ -88,7 +88,7 @@ def with_scale(network: Network, parts: Iterable[Samples]) -> Network:
         return network
     scale, (first, *rest) = _scale(network, parts), network.dense
     gain = scale.gain.astype(np.float64)
-    first = absorb(first, -scale.low * gain, gain)
+    first = fold_scaling(first, -scale.low * gain, gain)
     return replace(network, layers=(*network.front.layers, scale, first, *rest))
 
 
@@ -102,7 +102,7 @@ def _replace_scale(network: Network, wide: Scale) -> Network:
     for select in layers[place + 1 :]:
         change = select(change)
     layers[place] = wide
-    return replace(network, layers=(*layers, absorb(first, *change), *rest))
+    return replace(network, layers=(*layers, fold_scaling(first, *change), *rest))
 
 
 def _scale_output(network: Network, gain: float) -> Network:

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from ...edge import Dense, Floats, Network, Windows
-from ...edge.arrays import evenly
+from ...edge.arrays import spaced_indices
 from ...edge.network import Conv, Pixels
 from ...edge.screen import SIZE
-from .layers import absorb, he_layers
+from .layers import fold_scaling, he_layers
 from .stack import Stack, Watch
 
 BATCH = 32
@@ -39,7 +39,7 @@ def input_moments(network: Network, windows: Windows) -> tuple[Floats, Floats]:
     """Estimate the mean and the spread of each input of the first convolution."""
     first = network.dense[0]
     assert isinstance(first, Conv)
-    some = windows[evenly(len(windows), 32)]
+    some = windows[spaced_indices(len(windows), 32)]
     x = network.front(some, np.float32).reshape(-1, first.channels)[::7].astype(np.float64)
     centre, spread = x.mean(axis=0), np.full(first.channels, max(x.std(axis=0).mean(), 0.01))
     return np.tile(centre, first.kernel**2), np.tile(spread, first.kernel**2)
@@ -96,10 +96,10 @@ class ConvStack(Stack):
         return [(pixels * np.float32(self._pixels.gain), gradient), *later]
 
     @torch.no_grad()
-    def through(self, windows: Windows) -> Floats:
+    def predict_with(self, windows: Windows) -> Floats:
         """Return the last layer's pre-activation for every window, [n, outputs]."""
         return np.concatenate([self(batch).numpy() for batch in windows.batches()])
 
     def layers(self, parameters: Sequence[Tensor] | None = None) -> list[Dense]:
         first, *rest = super().layers(parameters)
-        return [absorb(first, *self._standard), *rest]
+        return [fold_scaling(first, *self._standard), *rest]

@@ -30,7 +30,7 @@ def forward(layers: Sequence[Dense], x: Floats) -> Floats:
     return x
 
 
-def absorb(layer: Dense, centre: Floats, spread: Floats) -> Dense:
+def fold_scaling(layer: Dense, centre: Floats, spread: Floats) -> Dense:
     """Fold (x - centre) / spread into the layer that reads it, so that the layer reads x."""
     weight = layer.weight.astype(np.float64) / spread
     return replace(layer, weight=weight, bias=layer.bias - weight @ centre)

@@ -75,7 +75,7 @@ def one_thread() -> Iterator[None]:
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)  # Adam's averages for a dead neuron decay into slow arithmetic
     try:
-        with threadpool_limits(1):
+        with threadpool_limits(1), torch.inference_mode(False):  # a caller may have gradients off
             yield
     finally:
         torch.set_flush_denormal(False)

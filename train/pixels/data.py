@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from ...edge import Framing, InputError
-from ...edge.arrays import evenly
+from ...edge.arrays import spaced_indices
 from ...edge.framing import BASE_TICK_SECONDS as TICK
 from ...edge.screen import FRAMES, SIZE
 from ..data.windows import frame_split, sessions_of
@@ -28,7 +28,7 @@ class VideoData(PairedData):
     frames: int = FRAMES
 
     @classmethod
-    def beside(cls, logged: PairedData, options: VideoOptions, frames: int = FRAMES) -> Self:
+    def with_videos(cls, logged: PairedData, options: VideoOptions, frames: int = FRAMES) -> Self:
         source = logged.source
         ids = [(session.player, session.name) for session in source.sessions]
         videos = dict(zip(ids, recordings(source.sessions, options), strict=True))
@@ -40,7 +40,9 @@ class VideoData(PairedData):
 
     def split(self, seed: int, window: float, label_delay: float) -> PairedSplit:
         whole = super().split(seed, window, label_delay)
-        return whole.take(list(map(evenly, map(len, whole.student.parts.values()), _MOST_WINDOWS)))
+        return whole.take(
+            list(map(spaced_indices, map(len, whole.student.parts.values()), _MOST_WINDOWS))
+        )
 
     def split_into(self, groups: Sequence[set[str]], window: float, delay: float) -> PairedSplit:
         """Keep the windows that the videos cover. Frames always tick at the base rate."""

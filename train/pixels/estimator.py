@@ -19,7 +19,7 @@ from .pruning import FilterPruning
 
 
 class PixelEstimator(TraceEstimator):
-    """A PixelEstimator trains a convolutional network. `taught` gives it a teacher."""
+    """A PixelEstimator trains a convolutional network. `with_teacher` adds a teacher."""
 
     def _train(self, data: TraceData, rng: np.random.Generator) -> Network:
         return recipe.train(data, self.hidden, rng)
@@ -31,7 +31,7 @@ class PixelEstimator(TraceEstimator):
         baselines = {"clock": clock, "ridge": recipe.ridge}
         return fitted_trace(data, pruning, baselines, calibration_windows=128)
 
-    def taught(self, alpha: float | None = None) -> PrivilegedEstimator:
+    def with_teacher(self, alpha: float | None = None) -> PrivilegedEstimator:
         """Return this estimator with a teacher. Each alpha costs a training, so two are tried."""
         return PrivilegedEstimator(self, alpha, (0.0, 0.8), screen_branch)
 

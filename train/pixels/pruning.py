@@ -7,10 +7,10 @@ from typing import Self
 import numpy as np
 
 from ...edge import Dense, Floats, Network, Samples, Windows
-from ...edge.arrays import evenly
+from ...edge.arrays import spaced_indices
 from ...edge.network import BLOCK, Conv, in_blocks
 from ..nn.convolution import BATCH, ConvStack, input_moments
-from ..nn.layers import absorb
+from ..nn.layers import fold_scaling
 from ..nn.loop import Schedule
 from ..pruning.blocks import refit_within
 from ..pruning.masks import sizes
@@ -105,7 +105,7 @@ class FilterTeacher(Teacher):
         return len(self.players) // len(self.windows)
 
     def imitated_by(self, student: Network) -> Floats:
-        return ConvStack(student).through(self.windows).repeat(self._per_window, axis=0)
+        return ConvStack(student).predict_with(self.windows).repeat(self._per_window, axis=0)
 
     def distil(
         self, student: Network, weights: Floats, steps: int, rng: np.random.Generator
@@ -113,8 +113,10 @@ class FilterTeacher(Teacher):
         """Train the student briefly on the teacher's outputs. A weight that is zero stays zero."""
         y = self.values[-1][:: self._per_window]
         centre, spread = input_moments(student, self.windows)
-        first, *rest = ConvStack(student).equalised(self.windows[evenly(len(self.windows), 64)])
-        standard = absorb(first, -centre / spread, 1 / spread)
+        first, *rest = ConvStack(student).equalised(
+            self.windows[spaced_indices(len(self.windows), 64)]
+        )
+        standard = fold_scaling(first, -centre / spread, 1 / spread)
         stack = ConvStack(student.with_dense([standard, *rest]), standard=(centre, spread))
         stack.hold_zeros()
         chances = weights[:: self._per_window].astype(np.float64)

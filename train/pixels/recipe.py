@@ -34,7 +34,7 @@ def train(data: TraceData, hidden: Sequence[int], rng: np.random.Generator) -> N
     batches = (rng.integers(len(clips), size=BATCH) for _ in range(steps))
     run_to_end(descend(stack.parameters, loss, batches, Schedule(1e-3, steps, decay=1.0)))
     some = data.train.at_most(512)
-    match = VarianceMatch.fit(stack.through(some.windows), some.labels)
+    match = VarianceMatch.fit(stack.predict_with(some.windows), some.labels)
     return network.with_dense(match.folded_into(stack.layers()))
 
 
@@ -48,7 +48,7 @@ def ridge(data: TraceData) -> Predict:
         return sums
 
     def coarse(samples: Samples) -> Samples:
-        windows = Windows(samples.through(squares), np.arange(len(samples)), 1)
+        windows = Windows(samples.predict_with(squares), np.arange(len(samples)), 1)
         return replace(samples, windows=windows)
 
     train, validation = coarse(data.train.at_most(8192)), coarse(data.validation.at_most(2048))

@@ -47,7 +47,7 @@ def public_modalities(given: Sequence[str], source: Log, privileged: Sequence[st
     return [f"{name}={','.join(globs)}" for name, globs in kept.items() if globs]
 
 
-def separate(source: Log, privileged: Sequence[str]) -> tuple[Log, Log]:
+def separate_privileged(source: Log, privileged: Sequence[str]) -> tuple[Log, Log]:
     """Return a log of the columns that a game has, and one of all, with the same rows and ticks."""
     kept = [index for index, name in enumerate(source.features) if name not in privileged]
     if not kept:
@@ -148,7 +148,7 @@ class PairedData:
 
     def split_into(self, groups: Sequence[set[str]], window: float, delay: float) -> PairedSplit:
         """Frame the `groups` of players to train on, to choose with and to test on."""
-        public, whole = separate(self.source, self.privileged)
+        public, whole = separate_privileged(self.source, self.privileged)
         student = frame_split(public, groups, self.events, window, delay)
         with without_warnings():
             teacher = frame_split(whole, groups, self.events, window, delay)

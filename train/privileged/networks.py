@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from ...edge import Dense, Floats, Ints, Network
 from ..data.dataset import TraceData
-from ..data.scaling import front
+from ..data.scaling import input_scaling
 from ..nn.convolution import BATCH
 from ..nn.layers import he_layers, with_output
 from ..nn.loop import Schedule, descend, epochs, stop_early
@@ -42,20 +42,20 @@ MakeBranch = Callable[[TraceData, Sequence[int]], Branch]  # takes the hidden wi
 
 def summary_branch(data: TraceData, hidden: Sequence[int] = (128,)) -> Branch:
     """Make a branch that reads each column's mean and mean gradient over the window."""
-    inputs = front(data)
+    inputs = input_scaling(data)
 
     def summary(windows: Floats) -> Floats:
         x = inputs(windows, np.float32).reshape(len(windows), inputs.window_ticks, -1)
         return np.hstack([x.mean(axis=1), x[:, -1] - x[:, 0]])
 
-    parts = [samples.through(summary) for samples in data.parts.values()]
+    parts = [samples.predict_with(summary) for samples in data.parts.values()]
     widths = [parts[0].shape[1], *hidden]
     return Branch([x.__getitem__ for x in parts], lambda rng: Stack(he_layers(widths, rng)))
 
 
 def window_branch(data: TraceData, hidden: Sequence[int]) -> Branch:
     """Make a branch that reads every tick of the window, as a game gives it."""
-    inputs, windows = front(data), [part.windows for part in data.parts.values()]
+    inputs, windows = input_scaling(data), [part.windows for part in data.parts.values()]
     parts = [lambda which, w=w: inputs(w[which], np.float32) for w in windows]
     return Branch(parts, lambda rng: Stack(he_layers([inputs.outputs, *hidden], rng)), inputs)
 

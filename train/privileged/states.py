@@ -13,14 +13,14 @@ from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LogisticRegression, OrthogonalMatchingPursuit
 
 from ...edge import Bools, Floats, Ints, Network, Samples
-from ..data.splits import pairs
+from ..data.splits import fold_pairs
 from ..estimator import Fitted
 from ..findings import DetectorStudy, Score
 from ..nn.loop import one_thread
 from ..states.classifiers import Calibration, Classifier
 from ..states.data import StateData
 from ..states.estimator import StateEstimator
-from ..states.features import Scaling, bank
+from ..states.features import Scaling, feature_bank
 from ..states.scores import best_threshold, cross_validated
 from ..states.search import Detector
 from ..states.study import Detectors
@@ -96,7 +96,7 @@ class _LinearStudent:
 
 
 def _table(data: StateData, joints: Sequence[str]) -> Callable[[Samples], Floats]:
-    features = bank(data.framing, joints).fitted(data.development.windows)
+    features = feature_bank(data.framing, joints).fitted(data.development.windows)
     scaling = Scaling.fit(features(data.development.windows))
     return lambda samples: scaling(features(samples.windows))
 
@@ -107,7 +107,9 @@ def _teach(
     """Return the blended detectors and their alphas. A fold's teacher never sees its players."""
     data, whole = paired.student, paired.teacher
     samples, everything = data.development, _table(whole, settings.joints)
-    pool = data.unlabelled.at_most(min(_WINDOWS, _VALUES // len(bank(whole.framing).statistics)))
+    pool = data.unlabelled.at_most(
+        min(_WINDOWS, _VALUES // len(feature_bank(whole.framing).statistics))
+    )
     teacher_inputs = everything(same_moments(whole.unlabelled, samples))
     teacher_pool = everything(same_moments(whole.unlabelled, pool))
     student_inputs = untaught.scaling(untaught.features(samples.windows))
@@ -125,7 +127,7 @@ def _teach(
     for index, name in enumerate(data.states):
         present, learnt = samples.labels[:, index] > 0, np.empty(len(samples))
         with one_thread():
-            for seen, unseen in pairs(data.folds):
+            for seen, unseen in fold_pairs(data.folds):
                 learnt[unseen] = student(present, seen)(student_inputs[unseen])
             final = student(present, np.arange(len(samples)))
 

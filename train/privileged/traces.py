@@ -62,7 +62,7 @@ class PrivilegedEstimator:
         students, predicted = {}, {}
         for tried in self.alphas if self.alpha is None else (self.alpha,):
             students[tried] = self.student.fit(_relabelled(data.student, targets, tried)).network
-            predicted[tried] = validation.through(partial(students[tried], dtype=np.float32))
+            predicted[tried] = validation.predict_with(partial(students[tried], dtype=np.float32))
             found = ccc(predicted[tried], validation.labels)
             log.info("  alpha %g: CCC %.3f on validation players", tried, found)
         labels, players = validation.labels, validation.players

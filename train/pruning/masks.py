@@ -70,8 +70,8 @@ def neurons_by_layer(
     cut = list(layers)
     for index, width in enumerate(hidden_widths(layers, sparsity)):
         keep = np.sort(np.argsort(-scores[index].sum(axis=1), kind="stable")[:width])
-        cut[index + 1] = cut[index + 1].reading(keep, len(cut[index].bias))
-        cut[index] = cut[index].keeping(keep)
+        cut[index + 1] = cut[index + 1].keep_inputs(keep, len(cut[index].bias))
+        cut[index] = cut[index].keep_outputs(keep)
     return cut
 
 

@@ -47,13 +47,13 @@ class Pruning:
     def dense_outputs(self) -> tuple[Samples, Floats]:
         """Return the samples that a size is chosen on, and the dense network's outputs for them."""
         samples = self.validation.at_most(VALIDATION_WINDOWS)
-        return samples, samples.through(self.network)
+        return samples, samples.predict_with(self.network)
 
     @functools.cached_property
     def moments(self) -> Moments:
         front = functools.partial(self.network.front, dtype=np.float32)
         stack, samples = Stack(self.network.dense), self.validation
-        return Moments.gather(self.network, stack, lambda s: s.through(front), samples, 8192)
+        return Moments.gather(self.network, stack, lambda s: s.predict_with(front), samples, 8192)
 
     @functools.cached_property
     def teacher(self) -> Teacher:

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from ...edge import Floats, Ints, Network, Samples
-from ..nn.layers import absorb, forward, with_output
+from ..nn.layers import fold_scaling, forward, with_output
 from ..nn.loop import Schedule
 from ..nn.stack import Stack
 from .options import Variance
@@ -26,7 +26,7 @@ class Teacher:
     @classmethod
     def observe(cls, network: Network, samples: Samples) -> Self:
         samples = samples.at_most(min(8192, 2**25 // max(network.widths())))
-        values = [samples.through(lambda windows: network.front(windows, np.float32))]
+        values = [samples.predict_with(lambda windows: network.front(windows, np.float32))]
         for layer in with_output(network.dense, "linear"):
             values.append(layer(values[-1]))
         return cls(network, values, np.unique(samples.players, return_inverse=True)[1])
@@ -45,7 +45,7 @@ class Teacher:
         """Train the student briefly on the teacher's outputs. A weight that is zero stays zero."""
         x = self._inputs(student)
         centre, one = weights @ x, np.ones(x.shape[1], np.float32)
-        x, centred = x - centre, [absorb(student.dense[0], -centre, one), *student.dense[1:]]
+        x, centred = x - centre, [fold_scaling(student.dense[0], -centre, one), *student.dense[1:]]
         stack = Stack(Stack(centred).equalised(x))
         stack.hold_zeros()
         # Adam moves every weight alike, so a neuron with more inputs needs smaller steps.
@@ -53,7 +53,7 @@ class Teacher:
         schedule = Schedule(1e-2 * min(1, 64 / max(int(widest), 1)), ramp_steps=steps)
         batches = rng.choice(len(x), (steps, 256), p=weights / weights.sum(dtype=np.float64))
         first, *rest = stack.regress(x, self.values[-1], batches, schedule)
-        return student.with_dense([absorb(first, centre, one), *rest])
+        return student.with_dense([fold_scaling(first, centre, one), *rest])
 
     def player_weights(self, errors: Floats | None = None, power: float = 1.0) -> Floats:
         """Return [n] weights that sum to 1. Players weigh alike, unless their error is above usual.

@@ -27,7 +27,7 @@ class Attempt:
     @functools.cached_property
     def candidate(self) -> Candidate:
         (samples, dense), metric = self.pruning.dense_outputs, self.pruning.metric
-        shape, pruned = self.network.shape, samples.through(self.network)
+        shape, pruned = self.network.shape, samples.predict_with(self.network)
         lost = metric.score(dense, samples.labels) - metric.score(pruned, samples.labels)
         agreed = agreement(pruned, dense)
         log.info("  %s: %s %+.3f, agreement %.3f", shape, metric.name, -lost, agreed)

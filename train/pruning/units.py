@@ -30,7 +30,7 @@ def keep_hidden_units(teacher: Teacher, widths: Sequence[int], weights: Floats) 
     for index in range(len(layers) - 1, 0, -1):
         before, x, width = layers[index - 1], teacher.values[index], widths[index - 1]
         keep, layers[index] = keep_sources(layers[index], x, weights, width, len(before.bias))
-        layers[index - 1] = before.keeping(keep)
+        layers[index - 1] = before.keep_outputs(keep)
     return layers
 
 

@@ -27,8 +27,8 @@ def clock(train: Samples, present: Bools) -> StateBaseline:
 def logistic(train: Samples, present: Bools) -> StateBaseline:
     """Fit logistic regression to each feature's mean, deviation and slope over the window."""
     model = make_pipeline(StandardScaler(), LogisticRegression(max_iter=300))
-    model.fit(train.through(_summary), present)
-    return lambda samples: model.decision_function(samples.through(_summary))
+    model.fit(train.predict_with(_summary), present)
+    return lambda samples: model.decision_function(samples.predict_with(_summary))
 
 
 def _summary(windows: Floats) -> Floats:

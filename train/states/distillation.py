@@ -8,7 +8,7 @@ import numpy as np
 from ...edge import Bools, Dense, Floats, Framing, Network, Samples
 from ...edge.network import Scale
 from ...edge.summary import Squash
-from ..nn.layers import absorb, he_layers, with_output
+from ..nn.layers import fold_scaling, he_layers, with_output
 from ..nn.loop import Schedule, one_thread
 from ..nn.stack import Stack
 from .data import StateData
@@ -75,7 +75,7 @@ def distil(
 ) -> Network:
     """Train a network whose log-odds follow `targets`, [n, states], whoever supplied them."""
     rng = np.random.default_rng([seed, 10])
-    x = train.through(lambda windows: front(windows, np.float32))
+    x = train.predict_with(lambda windows: front(windows, np.float32))
     centre, spread = x.mean(axis=0), np.full(x.shape[1], 0.25, np.float32)
     level, size = targets.mean(axis=0), np.maximum(targets.std(axis=0), 1e-6)
     x, y = (x - centre) / spread, (targets - level) / size
@@ -86,7 +86,9 @@ def distil(
         batches = rng.integers(len(x), size=(schedule.ramp_steps, 256))
         first, *middle, last = stack.regress(x, y, batches, schedule)
     last = Dense(last.weight * size[:, None], last.bias * size + level)
-    return front.with_dense(with_output([absorb(first, centre, spread), *middle, last], "sigmoid"))
+    return front.with_dense(
+        with_output([fold_scaling(first, centre, spread), *middle, last], "sigmoid")
+    )
 
 
 def _initial_layers(

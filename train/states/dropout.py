@@ -41,7 +41,7 @@ def as_windows(windows: Floats) -> Windows:
     return Windows(windows.reshape(-1, features), np.arange(1, count + 1) * length - 1, length)
 
 
-def without(samples: Samples, framing: Framing, modality: str) -> Samples:
+def without_modality(samples: Samples, framing: Framing, modality: str) -> Samples:
     """Return the samples as they would be in a game that never had this modality."""
     gone = np.isin(framing.modalities, [modality])
     ticks = np.where(gone, _medians(framing), samples.windows.ticks)

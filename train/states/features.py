@@ -94,7 +94,7 @@ def joints_of(features: Sequence[str], patterns: Sequence[str] = ()) -> dict[str
     return {name: own for name, own in whole.items() if columns.matches(name, patterns)}
 
 
-def bank(framing: Framing, joints: Sequence[str] = ()) -> Features:
+def feature_bank(framing: Framing, joints: Sequence[str] = ()) -> Features:
     """List every statistic of every feature, in an order that doesn't depend on the columns'."""
     found: list[Statistic] = []
     named = joints_of(framing.features, joints)

@@ -4,9 +4,9 @@ import numpy as np
 from sklearn.metrics import roc_curve
 
 from ...edge import Bools, Floats, Framing, Ints, Network, Samples
-from ...edge.metrics import auc, interval, resamples, wins
+from ...edge.metrics import auc, bootstrap_counts, interval, wins
 from ..findings import METRICS, Detection, DetectorStudy
-from .dropout import modality_losses, without
+from .dropout import modality_losses, without_modality
 
 _ROC_POINTS = 101
 
@@ -52,7 +52,7 @@ def best_threshold(probabilities: Floats, present: Bools) -> float:
 def held_out(probabilities: Floats, present: Bools, players: Ints, threshold: float) -> Detection:
     players = np.unique(players, return_inverse=True)[1]
     count = int(players.max()) + 1
-    weights = np.vstack([np.ones(count), resamples(count)])  # first, the players as they are
+    weights = np.vstack([np.ones(count), bootstrap_counts(count)])  # first, the players as they are
     counts = _confusion(probabilities > threshold, present, players) @ weights.T
 
     # How often one player's present rows outscore another's absent ones.
@@ -86,9 +86,9 @@ def score_network(
     network: Network, test: Samples, framing: Framing, study: DetectorStudy
 ) -> dict[str, Detection]:
     """Score each state, and add its AUC in a game that lacks one modality."""
-    scores = by_state(test.through(network), test, study.thresholds)
+    scores = by_state(test.predict_with(network), test, study.thresholds)
     for modality in (names[0] for names in modality_losses(framing.modalities) if len(names) == 1):
-        damaged = without(test, framing, modality).through(network)
+        damaged = without_modality(test, framing, modality).predict_with(network)
         for own, found, labels in zip(scores.values(), damaged.T, test.labels.T, strict=True):
             own.without[modality] = auc(found, labels)
     return scores

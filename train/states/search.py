@@ -9,7 +9,7 @@ from itertools import product
 import numpy as np
 
 from ...edge import Bools, Floats, Ints
-from ..data.splits import pairs, stratified_folds
+from ..data.splits import fold_pairs, stratified_folds
 from ..defaults import FUSIONS
 from ..findings import DetectorRecipe, Trial
 from .classifiers import TREES, Calibration, Classifier, TrainingSet, vote
@@ -78,7 +78,7 @@ class FoldTrainer:
     def selected(self, member: Member, selection: str) -> tuple[int, ...]:
         def inner() -> list[tuple[Ints, Ints]]:
             count, rng = min(4, len(np.unique(self.players))), np.random.default_rng([self.seed, 8])
-            return pairs(stratified_folds(self.y * 1.0, self.players, count, rng))
+            return fold_pairs(stratified_folds(self.y * 1.0, self.players, count, rng))
 
         chosen: list[int] = []
         for among, count in member:

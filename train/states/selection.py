@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.feature_selection import chi2
 
 from ...edge import Bools, Floats, Ints
-from ...edge.arrays import evenly
+from ...edge.arrays import spaced_indices
 
 Folds = Sequence[tuple[Ints, Ints]]  # the rows to fit on, and the rows to score
 
@@ -35,7 +35,7 @@ def forward(x: Floats, y: Bools, count: int, folds: Callable[[], Folds]) -> Ints
     x, y = x[order].astype(np.float32), y[order]
     x = (x - x.mean(axis=0)) / np.maximum(x.std(axis=0), 1e-6)
     weight = np.where(y, 0.5 / y.sum(), 0.5 / (~y).sum()).astype(np.float32)
-    landmarks = x[evenly(len(x), _LANDMARKS)]
+    landmarks = x[spaced_indices(len(x), _LANDMARKS)]
     gamma = np.float32(0.5 / max(count, 6))
 
     def kernels(columns: Ints) -> Floats:  # [columns, landmarks, rows]

@@ -14,7 +14,7 @@ from scipy import special
 from threadpoolctl import threadpool_limits
 
 from ...edge import Bools, Floats, InputError, Samples, Windows
-from ..data.splits import pairs
+from ..data.splits import fold_pairs
 from ..findings import DetectorStudy, Score, StateStudy
 from ..nn.loop import one_thread
 from . import scores, session
@@ -22,7 +22,7 @@ from .baselines import BASELINES
 from .classifiers import FINAL_TREES
 from .data import StateData
 from .dropout import modality_losses
-from .features import Channel, Features, Scaling, bank
+from .features import Channel, Features, Scaling, feature_bank
 from .options import SearchOptions
 from .search import Detector, DetectorSearch, FoldTrainer, alone
 
@@ -97,7 +97,7 @@ def compare_detectors(
 ) -> Detectors:
     """Find each state's winner. `whole_session` adds a search with those statistics, to report."""
     samples = data.development
-    features = bank(data.framing, joints).fitted(samples.windows)
+    features = feature_bank(data.framing, joints).fitted(samples.windows)
     channels = [statistic.channel for statistic in features.statistics]
     if len(samples) * len(channels) > MAX_CELLS:
         raise InputError(
@@ -161,7 +161,7 @@ def _refitted(
 
 def _baseline_auc(data: StateData, present: Bools, kind: str) -> float:
     samples, log_odds = data.development, np.empty(len(present))
-    for seen, unseen in pairs(data.folds):
+    for seen, unseen in fold_pairs(data.folds):
         log_odds[unseen] = BASELINES[kind](samples.take(seen), present[seen])(samples.take(unseen))
     return scores.cross_validated(log_odds, present, data.folds)["auc"]
 

@@ -8,7 +8,7 @@ import numpy as np
 from ...edge import Floats, Samples
 from ...edge.metrics import ccc
 from ..data.dataset import TraceData
-from ..data.scaling import front
+from ..data.scaling import input_scaling
 from ..nn.layers import VarianceMatch
 from .scoring import Predict
 
@@ -31,9 +31,9 @@ def clock(data: TraceData) -> Predict:
 
 def ridge(data: TraceData) -> Predict:
     """Fit ridge regression to the scaled window. Validation players choose the penalty."""
-    inputs = front(data)
+    inputs = input_scaling(data)
     train = data.train.at_most(2**24 // inputs.outputs)
-    x, y = train.through(inputs), train.labels - train.labels.mean()
+    x, y = train.predict_with(inputs), train.labels - train.labels.mean()
     x -= x.mean(axis=0)
     wide = x.shape[1] > len(x)  # solve in whichever space is smaller
     values, vectors = np.linalg.eigh(x @ x.T if wide else x.T @ x)
@@ -41,16 +41,16 @@ def ridge(data: TraceData) -> Predict:
     projected = vectors.T @ (y if wide else x.T @ y)
     solved = vectors @ (projected[:, None] / (values[:, None] + penalties))
     weights = x.T @ solved if wide else solved  # [inputs, penalties]
-    return _best(lambda s: s.through(lambda w: inputs(w) @ weights).T, train, data.validation)
+    return _best(lambda s: s.predict_with(lambda w: inputs(w) @ weights).T, train, data.validation)
 
 
 def boosting(data: TraceData) -> Predict:
     """Fit gradient boosting to the scaled window. Validation players choose depth and rounds."""
     from sklearn.ensemble import HistGradientBoostingRegressor
 
-    inputs = front(data)
+    inputs = input_scaling(data)
     train = data.train.at_most(min(8192, 2**22 // inputs.outputs))
-    x = train.through(inputs)
+    x = train.predict_with(inputs)
     models = [
         HistGradientBoostingRegressor(
             learning_rate=0.05,
@@ -70,7 +70,7 @@ def boosting(data: TraceData) -> Predict:
         stages = [islice(model.staged_predict(scaled), 19, None, 20) for model in models]
         return np.stack([found for model in stages for found in model], axis=1)
 
-    return _best(lambda samples: samples.through(every_twentieth).T, train, data.validation)
+    return _best(lambda samples: samples.predict_with(every_twentieth).T, train, data.validation)
 
 
 Baseline = Callable[[TraceData], Predict]

@@ -11,7 +11,7 @@ import numpy as np
 
 from ...edge import Floats, Samples
 from ..data.dataset import TraceData
-from ..data.scaling import front, window_means
+from ..data.scaling import input_scaling, window_means
 from ..nn.layers import VarianceMatch
 from .baselines import ridge
 from .scoring import Predict
@@ -37,13 +37,13 @@ def standardised(samples: Samples) -> Samples:
 def _trees(data: TraceData, seed: int) -> Predict:
     from sklearn.ensemble import ExtraTreesRegressor
 
-    means, train = window_means(front(data)), data.train.at_most(8192)
-    x = train.through(means)
+    means, train = window_means(input_scaling(data)), data.train.at_most(8192)
+    x = train.predict_with(means)
     forest = ExtraTreesRegressor(
         _TREES, min_samples_leaf=_LEAF_SHARE, max_features=min(64, x.shape[1]), random_state=seed
     ).fit(x, train.labels)
     match = VarianceMatch.fit(forest.predict(x), train.labels)
-    return lambda samples: match(forest.predict(samples.through(means)))
+    return lambda samples: match(forest.predict(samples.predict_with(means)))
 
 
 def ensemble(data: TraceData, seed: int) -> Predict:

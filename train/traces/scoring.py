@@ -67,4 +67,4 @@ def score(predict: Predict, validation: Samples, test: Samples) -> Accuracy:
 def score_network(network: Network, validation: Samples, test: Samples) -> Accuracy:
     """Score a network in float32, which is what a game runs."""
     model = partial(network, dtype=np.float32)
-    return score(lambda samples: samples.through(model), validation, test)
+    return score(lambda samples: samples.predict_with(model), validation, test)

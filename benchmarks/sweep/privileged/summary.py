@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ....edge import Floats
-from ....edge.metrics import interval, resamples
+from ....edge.metrics import bootstrap_counts, interval
 from ..running import Rows
 
 MAJORITY, TEACHER, FUSION, STUDENT = "majority class", "teacher", "fusion", "student"
@@ -29,7 +29,7 @@ def by_player(rows: Rows) -> Floats:
 
 def estimate(right: Floats, counts: Floats) -> tuple[float, float, float]:
     """Return a pooled share, and its 95% bootstrap interval over players."""
-    draws = resamples(len(counts))
+    draws = bootstrap_counts(len(counts))
     resampled = draws @ right / np.maximum(draws @ counts, 1)
     return float(right.sum() / counts.sum()), *interval(resampled)
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from ....edge import Dense
 from ....train.data.dataset import TraceData
-from ....train.data.scaling import front
+from ....train.data.scaling import input_scaling
 from ....train.pruning.options import Variance
 from ....train.pruning.user_scores import REGISTERED, UserScore
 from ....train.traces.baselines import BASELINES
@@ -75,7 +75,7 @@ def _score_fingerprint(user: UserScore, data: TraceData) -> str:
 
     The answer changes with what the source doesn't show, such as a constant or a helper.
     """
-    inputs, rng, digest = front(data), np.random.default_rng(0), hashlib.sha256()
+    inputs, rng, digest = input_scaling(data), np.random.default_rng(0), hashlib.sha256()
     layers = [
         Dense(rng.normal(size=(b, a)), rng.normal(size=b), "relu" if b > 1 else "linear")
         for a, b in pairwise([inputs.outputs, 8, 4, 1])

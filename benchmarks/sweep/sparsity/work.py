@@ -95,7 +95,7 @@ class _Variants:
         network, data = self._make(variant), self._data
         run = session(to_onnx(network)).run  # quicker than NumPy: it packs the weights once
         with threadpool_limits(1):
-            found = _figures(lambda s: s.through(lambda w: run(None, {"windows": w})[0]), data)
+            found = _figures(lambda s: s.predict_with(lambda w: run(None, {"windows": w})[0]), data)
         return Result({**found, "weights": network.weights, "shape": network.shape})
 
     def costs(self, piece: tuple[Variant, bool]) -> Result:

@@ -10,7 +10,7 @@ import unicorn
 
 from affectedge.benchmarks.measure import emulated, harness, sysroot
 from affectedge.edge import Bundle, Predictor
-from affectedge.edge.backends import Answers
+from affectedge.edge.backends import KnownAnswers
 from affectedge.edge.backends.native import library_file
 from affectedge.export.c import emulate
 from helpers import ROOT, assert_refused, python, with_wrong_library
@@ -27,7 +27,7 @@ def test_missing_programs_are_named(affectedge, run, tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", ["pi2", "pi5"])
 def test_no_write_goes_below_the_reported_stack(run, name):
     bundle, pi, written, tops = Bundle.open(run), emulated.BOARDS[name], [], []
-    library, windows = bundle.read(library_file(pi.library)), Answers.of(bundle).windows
+    library, windows = bundle.read(library_file(pi.library)), KnownAnswers.of(bundle).windows
 
     def watch(cpu, stack):
         tops.append(cpu.reg_read(stack))
@@ -78,7 +78,7 @@ for windows in [numpy.ones((count, 12, 8), "f4") for count in (1000, 1000, 1000,
         done = subprocess.run([*counting, "-c", script], capture_output=True, text=True, check=True)
     _, a, b, c = map(int, re.findall(r"instructions (\d+)", done.stderr))
     library = bundle.read(f"lib/{pi.library}/libaffect.int8.so")
-    exact = emulate.profile(library, 1, pi.counter, Answers.of(bundle).windows * 0 + 1)
+    exact = emulate.profile(library, 1, pi.counter, KnownAnswers.of(bundle).windows * 0 + 1)
     assert ((c - b) - (b - a)) / 2000 == pytest.approx(exact.instructions, rel=0.02)
 
 
@@ -86,7 +86,9 @@ for windows in [numpy.ones((count, 12, 8), "f4") for count in (1000, 1000, 1000,
 @pytest.mark.parametrize("name", emulated.BOARDS)
 def test_a_damaged_model_fails_the_gate(affectedge, run, tmp_path, name):
     bundle = with_wrong_library(run, tmp_path, emulated.BOARDS[name].library)
-    assert Predictor.load(bundle).predict(Answers.of(Bundle.open(run)).windows).size  # fine here
+    assert (
+        Predictor.load(bundle).predict(KnownAnswers.of(Bundle.open(run)).windows).size
+    )  # fine here
     done = affectedge("bench", bundle, "--target", name, "--backend", "native")
     assert_refused(done, f"{name} (emulated) native", "differs from the reference", status=1)
 

@@ -98,7 +98,7 @@ def test_a_row_is_what_the_pruner_gives_outside_a_sweep(finished, data):
     for row in (row for row in rows if row["seed"] == "0"):
         network = pruner_for(row["pruner"], dense, data)(float(row["sparsity"]))
         for column, part in (("ccc", data.test), ("validation_ccc", data.validation)):
-            expected = ccc(part.through(network), part.labels)
+            expected = ccc(part.predict_with(network), part.labels)
             assert float(row[column]) == pytest.approx(expected, abs=1e-5)
     baselines = {(r["baseline"], r["seed"]): r["ccc"] for r in read_rows(folder / "baselines.csv")}
     for name in ("clock", "ridge", "boosting", "scratch"):

@@ -89,7 +89,9 @@ def test_predict_push_and_the_holdout_agree(affectedge, run, playtest, tmp_path,
         pushed[int(time * 4) - 1] = model.push({n: float(row[n]) for n in model.features}, time)
     live = [score for score in pushed.values() if score is not None] + [model.finish()]
     np.testing.assert_allclose(live, scores, atol=1e-6)
-    np.testing.assert_allclose(holdout.through(model.predict)[:225, 0], scores[:225], atol=1e-6)
+    np.testing.assert_allclose(
+        holdout.predict_with(model.predict)[:225, 0], scores[:225], atol=1e-6
+    )
 
 
 def test_bench_measures_each_artifact(affectedge, run):
@@ -98,7 +100,7 @@ def test_bench_measures_each_artifact(affectedge, run):
     assert [(row["backend"], row["precision"]) for row in rows] == ARTIFACTS
     for row in rows:
         model = Predictor.load(run, row["backend"], row["precision"])
-        assert row["ccc"] == ccc(holdout.through(model.predict), holdout.labels)
+        assert row["ccc"] == ccc(holdout.predict_with(model.predict), holdout.labels)
         assert (
             row["bytes"]
             == (run / "bundle" / backends.artifact(row["backend"], row["precision"])).stat().st_size

@@ -241,3 +241,22 @@ def test_the_test_players_rows_change_no_pruned_answer(pruner):
     np.testing.assert_allclose(other.shipped(X[~tested]), run.shipped(X[~tested]), rtol=1e-4)
     ends = other.shipped.front(wild)
     assert 0 < ends.min() < ends.max() < 1  # no row that was given is clipped
+
+
+@pytest.mark.parametrize("pruner", ["cp-vr", "np-vr"])
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_pruning_works_where_the_caller_has_turned_gradients_off(mode, pruner):
+    model = regressor()
+    usual = prune(model, (X, Y), GROUPS, pruner=pruner, sparsity=0.5)
+    with mode():
+        found = prune(model, (X, Y), GROUPS, pruner=pruner, sparsity=0.5)
+        assert not torch.is_grad_enabled()
+    assert found.shipped.to_bytes() == usual.shipped.to_bytes()
+
+
+def test_labels_of_0_and_1_are_scored_by_ccc_in_bench_as_in_the_run():
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(2, 8), nn.ReLU(), nn.Linear(8, 2), nn.Sigmoid())
+    run = prune(model, (X[:, 4:], X[:, 4:] > 0), GROUPS, pruner="none")
+    (row,) = bench(run, backend="numpy", precision="float32", frames=0).rows
+    assert (row.auc, row.ccc) == (None, pytest.approx(run.results.accuracy["dense"].ccc, abs=1e-5))

@@ -29,14 +29,16 @@ def pruning():
 
 
 def follows(pruning, network):
-    return ccc(*(pruning.validation.through(model) for model in (network, pruning.network)))
+    return ccc(*(pruning.validation.predict_with(model) for model in (network, pruning.network)))
 
 
 def test_torch_trains_the_function_that_is_exported(pruning):
     windows, rng = pruning.validation.windows, np.random.default_rng(0)
     stack = ConvStack(pruning.network, standard=(rng.random(54), 0.1 + rng.random(54)))
     np.testing.assert_allclose(
-        stack.through(windows), pruning.network.with_dense(stack.layers())(windows[:]), atol=1e-4
+        stack.predict_with(windows),
+        pruning.network.with_dense(stack.layers())(windows[:]),
+        atol=1e-4,
     )
 
 
@@ -78,10 +80,10 @@ def test_each_pruner_thins_the_convolutions(pruning, name):
 def test_np_vr_finds_the_filters_and_planes_that_matter(pruning):
     """Half of the filters repeat the others, and half of the planes are never read."""
     first, second, *rest = pruning.network.dense
-    first = first.keeping(np.arange(16) % 8)
+    first = first.keep_outputs(np.arange(16) % 8)
     first = replace(first, weight=(first.by_source(6) * [1, 0, 0, 1, 1, 0]).reshape(16, -1))
-    second = second.keeping(np.arange(16) % 8)
-    hidden = rest[0].keeping(np.arange(16) % 8)
+    second = second.keep_outputs(np.arange(16) % 8)
+    hidden = rest[0].keep_outputs(np.arange(16) % 8)
     doubled = replace(pruning, network=pruning.network.with_dense([first, second, hidden, rest[1]]))
     pruned = doubled.prepare("np-vr")(0.65)
     assert (pruned.shape, sorted(pruned.pixels.planes)) == ("3p-8c-8c-8-1", [0, 3, 4])

@@ -170,7 +170,9 @@ def test_a_video_is_decoded_once_unless_it_or_its_frames_change(tmp_path, cache,
 def test_training_sees_what_push_would_and_holds_no_footage(tmp_path):
     source = read_log([write_study(tmp_path, players=5)], LogOptions())
     tracemalloc.start()
-    views = VideoData.beside(PairedData.of(source, ()), VideoOptions(tmp_path), 3).split(0, 2, 0)
+    views = VideoData.with_videos(PairedData.of(source, ()), VideoOptions(tmp_path), 3).split(
+        0, 2, 0
+    )
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert held < 5 * 40 * scale(np.zeros((1, 1, 3), np.uint8)).nbytes / 4

@@ -41,7 +41,7 @@ def study(players=10, ticks=120, distractors=12):
     return rows
 
 
-def without(rows, names):
+def without_modality(rows, names):
     return [{name: value for name, value in row.items() if name not in names} for row in rows]
 
 
@@ -80,8 +80,10 @@ def test_a_teacher_is_taken_only_if_it_helps_across_players():
 
 def test_a_slow_game_beside_a_quick_sensor_keeps_its_own_ticks(tmp_path):
     rows = study(5, distractors=1)
-    game = write_rows(tmp_path / "game.csv", without(rows[::4], SENSORS))
-    sensors = write_rows(tmp_path / "wrist.csv", without(rows, ("threat", "x0", "arousal")))
+    game = write_rows(tmp_path / "game.csv", without_modality(rows[::4], SENSORS))
+    sensors = write_rows(
+        tmp_path / "wrist.csv", without_modality(rows, ("threat", "x0", "arousal"))
+    )
     views = PairedData.of(read_log([game, sensors], LogOptions()), ["eda", "HR*"]).split(0, 3, 1)
     alone = prepare(read_log([game], LogOptions()), 0)
     assert views.student.framing == alone.framing
@@ -106,7 +108,7 @@ def test_test_players_never_reach_the_teacher_or_the_student(log, recipe):
     )
     assert taught.to_bytes() == again.to_bytes() != untaught.to_bytes()
     validation = views.student.validation
-    assert ccc(validation.through(taught), validation.labels) > 0.05
+    assert ccc(validation.predict_with(taught), validation.labels) > 0.05
 
 
 @pytest.mark.slow
@@ -129,7 +131,7 @@ def test_the_bundle_never_asks_for_a_privileged_value(affectedge, log, tmp_path)
     assert results["accuracy"]["teacher"]["ccc"] > results["accuracy"]["dense"]["ccc"] + 0.1
     assert "EDA" not in (tmp_path / "run/bundle/c/affect.h").read_text()
 
-    wild = without(read_rows(log), (*SENSORS, "arousal"))
+    wild = without_modality(read_rows(log), (*SENSORS, "arousal"))
     replayed = affectedge("predict", tmp_path / "run", write_rows(tmp_path / "wild.csv", wild))
     assert replayed.stdout == affectedge("predict", tmp_path / "run", log).stdout
     model = Predictor.load(tmp_path / "run")
@@ -148,7 +150,7 @@ def test_a_sensor_teaches_detectors_that_have_few_observations(affectedge, tmp_p
     for index, row in enumerate(rows):
         row["state"] = "" if index % 40 != 39 else "tense" if tense > 0 else "calm"
         tense = row["EDA"] = row["threat"] + sum(row[f"x{column}"] for column in range(5))
-    log = write_rows(tmp_path / "log.csv", without(rows, ["arousal", "HR_mean"]))
+    log = write_rows(tmp_path / "log.csv", without_modality(rows, ["arousal", "HR_mean"]))
     options = ("--task", "states", "--states", "tense", "--window", "1", "--privileged", "EDA")
     search = ("--classifier", "logistic", "--selection", "chi2", "--balance", "none")
     built = affectedge("train", log, *options, *search, "--hidden", 16, "--out", tmp_path / "run")

@@ -54,7 +54,9 @@ def test_the_cp_vr_score_matches_autograd_sample_by_sample(data, recipe, form, p
     network = trained(data, recipe, [6, 4], seed=0)
     samples = data.train.take(np.arange(0, len(data.train) - 100, 17))  # players of unequal size
     modules, a2, d2 = as_torch(network), [], []
-    for x, label in zip(torch.tensor(samples.through(network.front)), samples.labels, strict=True):
+    for x, label in zip(
+        torch.tensor(samples.predict_with(network.front)), samples.labels, strict=True
+    ):
         inputs, sums = [], []
         for module in modules:
             inputs.append(x.detach().abs().numpy() ** power)
@@ -101,11 +103,11 @@ def test_np_in_keeps_the_largest_incoming_norms(dense, data):
 
 @pytest.mark.parametrize("sparsity", [0.5, 0.9, 0.99])
 def test_np_vr_reaches_its_sparsity_and_follows_better_than_np_in(dense, data, sparsity):
-    taught = data.validation.through(dense)
+    taught = data.validation.predict_with(dense)
     ours, theirs = (pruner_for(name, dense, data)(sparsity) for name in ("np-vr", "np-in"))
     assert ours.weights <= (1 - sparsity) * dense.weights
-    agreement = ccc(data.validation.through(ours), taught)
-    assert agreement > max(0.7, ccc(data.validation.through(theirs), taught))
+    agreement = ccc(data.validation.predict_with(ours), taught)
+    assert agreement > max(0.7, ccc(data.validation.predict_with(theirs), taught))
 
 
 @pytest.mark.parametrize("sparsity", [0.5, 0.9])
@@ -115,7 +117,7 @@ def test_bp_vr_leaves_whole_blocks_and_repairs(data, sparsity):
     assert 0.5 * (1 - sparsity) < pruned.weights / dense.weights <= 1 - sparsity
     for layer in pruned.dense[:-1]:
         assert set(np.unique(in_blocks(layer.weight != 0).sum(axis=(2, 3)))) <= {0, 64}
-    assert ccc(data.validation.through(pruned), data.validation.through(dense)) > 0.97
+    assert ccc(data.validation.predict_with(pruned), data.validation.predict_with(dense)) > 0.97
 
 
 @pytest.mark.parametrize("ticks", [1, 3])
@@ -162,7 +164,7 @@ class TestChoice:
 
     def test_is_the_smallest_that_is_accurate_and_faithful(self, pick, dense, data):
         network, chosen, tried = pick()
-        found, taught = data.validation.through(network), data.validation.through(dense)
+        found, taught = data.validation.predict_with(network), data.validation.predict_with(dense)
         assert ccc(taught, data.validation.labels) - ccc(found, data.validation.labels) <= 0.005
         assert ccc(found, taught) >= 0.99
         smaller = [candidate for candidate in tried if candidate.weights < chosen.weights]

@@ -18,8 +18,8 @@ from affectedge.pipeline import Config, build, reading
 from affectedge.pipeline.run import Run
 from affectedge.train.simulation import sensors
 from affectedge.train.states import study
-from affectedge.train.states.dropout import silenced, without
-from affectedge.train.states.features import bank
+from affectedge.train.states.dropout import silenced, without_modality
+from affectedge.train.states.features import feature_bank
 from helpers import assert_refused, read_rows, snapshot, write_rows
 from sentis import assert_sentis_accepts
 
@@ -66,7 +66,7 @@ def test_the_simulated_states_have_the_papers_shares(logs):
 
 def test_the_network_keeps_the_winners_accuracy_and_the_true_rates(built):
     run = Run.open(built)
-    found, rates = run.results.detection, run.validation.through(run.shipped).mean(axis=0)
+    found, rates = run.results.detection, run.validation.predict_with(run.shipped).mean(axis=0)
     assert run.manifest.outputs == ("bored", "engaged")
     assert list(run.results.study.passed_over) == ["anxious"]
     assert 0.6 < run.results.study.agreement.kappa < 0.9
@@ -107,7 +107,7 @@ def test_push_gives_what_was_measured(built, source, backend):
     pushed = stream(model, replace(session, times=session.times[:2000], rows=session.rows[:2000]))
     early = test.take(np.flatnonzero(test.seconds < max(pushed)))
     found = [pushed[second] for second in early.seconds.tolist()]
-    np.testing.assert_allclose(found, early.through(run.shipped), atol=1e-4)
+    np.testing.assert_allclose(found, early.predict_with(run.shipped), atol=1e-4)
 
 
 @pytest.mark.parametrize("lost", ["wrist", "game"])
@@ -128,10 +128,10 @@ def test_predict_carries_on_without_a_modalitys_file(affectedge, built, logs):
     assert done.returncode == 0, done.stderr
     rows = {(r["player"], float(r["time"])): r for r in csv.DictReader(io.StringIO(done.stdout))}
     run = Run.open(built)
-    test = without(run.holdout, run.manifest.framing, "posture")
+    test = without_modality(run.holdout, run.manifest.framing, "posture")
     keys = zip(np.array(test.names)[test.players], test.seconds, strict=True)
     found = np.array([float(rows[key]["bored"]) for key in keys])
-    np.testing.assert_allclose(found, test.through(run.shipped)[:, 0], atol=1e-4)
+    np.testing.assert_allclose(found, test.predict_with(run.shipped)[:, 0], atol=1e-4)
     reported = run.results.detection["pruned"]["bored"].without["posture"]
     assert reported == pytest.approx(auc(found, test.labels[:, 0]))
     assert reported > 0.65
@@ -139,7 +139,7 @@ def test_predict_carries_on_without_a_modalitys_file(affectedge, built, logs):
 
 def test_scaling_and_leaning_are_fitted_inside_the_fold(logs):
     data = reading.state_data(Config(logs=logs, **OPTIONS))
-    windows, features = data.development.windows, bank(data.framing)
+    windows, features = data.development.windows, feature_bank(data.framing)
     ticks, held = windows.ticks.copy(), data.folds == 0
     for end in windows.ends[held]:
         ticks[end - 19 : end + 1] += 50

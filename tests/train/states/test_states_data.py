@@ -20,7 +20,7 @@ from affectedge.train.logs.reader import read_log
 from affectedge.train.logs.sessions import Log, Observations, Session
 from affectedge.train.states import session as whole_session
 from affectedge.train.states.data import prepare
-from affectedge.train.states.features import bank, joints_of
+from affectedge.train.states.features import feature_bank, joints_of
 from affectedge.train.states.observations import merge_observers
 
 NAMES = ("pulse", "shots", "Head.X", "Head.Y", "Head.Z")
@@ -188,7 +188,7 @@ def assert_posture(features, windows, joints, every):
 def test_each_family_matches_its_definition():
     data = prepare(playtest())
     windows = data.development.windows
-    features = bank(data.framing).fitted(windows)
+    features = feature_bank(data.framing).fitted(windows)
     assert_posture(features, windows, {"Head": (2, 3, 4)}, every=30)
     window = windows[:1][0].astype(float)
     found, (pulse, shots) = by_name(features, window), window.T[:2]
@@ -213,7 +213,7 @@ def test_posture_on_real_kinect_recordings():
         rows = np.vstack([session.rows for session in source.sessions if session.player == person])
         windows, _ = frame_session(framing, np.arange(len(rows)) / 30, rows)
         assert len(windows) > 50
-        assert_posture(bank(framing).fitted(windows), windows, joints, every=25)
+        assert_posture(feature_bank(framing).fitted(windows), windows, joints, every=25)
 
 
 def test_joints_are_found_by_name():
@@ -227,7 +227,7 @@ def test_joints_are_found_by_name():
 def test_whole_session_statistics_see_all_the_past_and_none_of_the_future():
     source = playtest()
     data = prepare(source)
-    features = bank(data.framing).fitted(data.development.windows)
+    features = feature_bank(data.framing).fitted(data.development.windows)
     assert not any("session" in statistic.name for statistic in features.statistics)
     names, _, values = whole_session.statistics(data, features)
     (session,) = [s for s in source.sessions if s.player == data.development.names[1]]

@@ -30,7 +30,7 @@ def table(seed=0, rows=300, signal=1.0):
     return np.tanh(x / 2).astype(np.float32), y, players
 
 
-def searching(x, y, players, count=3, **search):
+def detector_search(x, y, players, count=3, **search):
     dealt = splits.stratified_folds(y, players, count, np.random.default_rng(0))
     return DetectorSearch(
         lambda _: x, CHANNELS, y, players, dealt, SearchOptions(select=3, **search), 0
@@ -48,7 +48,7 @@ def test_forward_selection_finds_what_is_not_linear_and_skips_what_is_repeated()
     x = rng.uniform(-1, 1, (600, 90))
     x[:, 80] = x[:, 3]
     y = (x[:, 3] + 3 * x[:, 3] * x[:, 70] + 2 * np.abs(x[:, 41])) > 1.3
-    chosen = selection.forward(x, y, 3, lambda: splits.pairs(np.arange(600) % 4))
+    chosen = selection.forward(x, y, 3, lambda: splits.fold_pairs(np.arange(600) % 4))
     assert set(np.where(chosen == 80, 3, chosen)) == {3, 41, 70}
 
 
@@ -109,7 +109,7 @@ def test_no_synthetic_row_reaches_a_test_fold_and_no_test_row_is_learnt(pool, mo
         return lambda scored: calls.append((rows, scored)) or model(scored)
 
     monkeypatch.setitem(classifiers._FITS, "logistic", spy)
-    found, dealt = searching(x, y, players)
+    found, dealt = detector_search(x, y, players)
     recipes = list(product(["Early Fusion 1"], ["forward", "chi2"], BALANCES, ["logistic"]))
     found.add(recipes, pool)
     owner = {value: players[row] for (row, _), value in np.ndenumerate(x.astype(float))}
@@ -136,7 +136,9 @@ def test_shuffled_labels_give_chance(pool):
     areas = []
     for seed in range(9):
         x, y, players = table(seed)
-        found, _ = searching(x, np.random.default_rng(seed).permutation(y) if seed else y, players)
+        found, _ = detector_search(
+            x, np.random.default_rng(seed).permutation(y) if seed else y, players
+        )
         found.add([recipe], pool)
         areas.append(found.trials[DetectorRecipe(*recipe)].scores["auc"])
     assert areas[0] > 0.8
@@ -146,7 +148,7 @@ def test_shuffled_labels_give_chance(pool):
 @pytest.mark.parametrize("by", ["auc", "kappa"])
 def test_fusion_wins_where_modalities_add_up_and_the_full_grid_is_full(pool, by):
     few = {"classifier": ("bayes", "logistic"), "balance": ("smote", "none"), "choose_by": by}
-    found, _ = searching(*table(rows=450), **few, grid="full")
+    found, _ = detector_search(*table(rows=450), **few, grid="full")
     winner = found.run(pool)
     assert len(found.trials) == 7 * 2 * 2 * 2
     assert winner.scores[by] == max(trial.scores[by] for trial in found.trials.values())

@@ -6,7 +6,7 @@ import torch
 from sklearn.linear_model import Ridge
 
 from affectedge.edge.metrics import ccc
-from affectedge.train.data.scaling import front
+from affectedge.train.data.scaling import input_scaling
 from affectedge.train.nn.loop import ccc_loss
 from affectedge.train.traces import baselines, recipes
 from affectedge.train.traces.ensemble import standardised
@@ -16,7 +16,7 @@ from helpers import trained
 @pytest.mark.parametrize("recipe", recipes.RECIPES)
 def test_a_recipe_learns_and_repeats_itself(data, recipe):
     first = trained(data, recipe, [32, 8], seed=1)
-    assert ccc(data.test.through(first), data.test.labels) > 0.5
+    assert ccc(data.test.predict_with(first), data.test.labels) > 0.5
     torch.manual_seed(99)
     assert trained(data, recipe, [32, 8], seed=1).to_bytes() == first.to_bytes()
     assert trained(data, recipe, [32, 8], seed=2).to_bytes() != first.to_bytes()
@@ -44,7 +44,7 @@ def test_scaling_uses_training_ranges_and_the_variance_filter(data):
     assert 0 < len(kept) < 8
     windows = data.test.windows[:] * 1.5
     expected = np.clip((windows - low) / span, 0, 1)[:, :, kept].reshape(len(windows), -1)
-    np.testing.assert_allclose(front(data, 0.05)(windows), expected, atol=1e-6)
+    np.testing.assert_allclose(input_scaling(data, 0.05)(windows), expected, atol=1e-6)
 
 
 def test_the_loss_is_one_minus_ccc():
@@ -53,11 +53,11 @@ def test_the_loss_is_one_minus_ccc():
 
 
 def test_ridge_is_scikit_learns_with_its_variance_matched(data):
-    x, y = data.train.through(front(data)), data.train.labels
+    x, y = data.train.predict_with(input_scaling(data)), data.train.labels
     found = []
     for penalty in len(x) * np.logspace(-5, 1, 13):
         model = Ridge(penalty).fit(x, y)
-        raw = model.predict(data.validation.through(front(data)))
+        raw = model.predict(data.validation.predict_with(input_scaling(data)))
         found.append((raw - y.mean()) * y.std() / model.predict(x).std() + y.mean())
     best = max(found, key=lambda scores: ccc(scores, data.validation.labels))
     np.testing.assert_allclose(baselines.ridge(data)(data.validation), best, atol=1e-4)
@@ -81,10 +81,10 @@ def test_each_sessions_labels_are_given_one_mean_and_variance(data):
 
 
 def relabelled(data, rule):
-    inputs = front(data)
+    inputs = input_scaling(data)
 
     def part(samples):
-        x = samples.through(inputs).reshape(len(samples), 12, -1)
+        x = samples.predict_with(inputs).reshape(len(samples), 12, -1)
         return replace(samples, labels=rule(x).astype(np.float32))
 
     return replace(data, **{name: part(samples) for name, samples in data.parts.items()})
@@ -93,12 +93,12 @@ def relabelled(data, rule):
 def test_the_default_learns_what_window_means_cannot_show(data):
     rising = relabelled(data, lambda x: 0.5 + (x[:, -1] - x[:, 0]).mean(axis=1))
     network = trained(rising, "default", [32], seed=0)
-    assert ccc(rising.test.through(network), rising.test.labels) > 0.9
+    assert ccc(rising.test.predict_with(network), rising.test.labels) > 0.9
 
 
 def test_boosting_finds_a_bend_that_ridge_cannot(data):
-    feature = np.argmax(data.train.through(front(data))[:, -8:].std(axis=0) < 0.3)
-    middle = np.median(data.train.through(front(data))[:, -8 + feature])
+    feature = np.argmax(data.train.predict_with(input_scaling(data))[:, -8:].std(axis=0) < 0.3)
+    middle = np.median(data.train.predict_with(input_scaling(data))[:, -8 + feature])
     bent = relabelled(data, lambda x: np.abs(x[:, -1, feature] - middle))
     ridge, boosting = (
         ccc(fit(bent)(bent.test), bent.test.labels) for fit in (baselines.ridge, baselines.boosting)
