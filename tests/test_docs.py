@@ -83,9 +83,9 @@ def workplace(tmp_path_factory):
             for row in zip(*columns.values(), strict=True)
         ]
         write_rows(folder / f"playtests/{player}_1.csv", rows)
-        sensors = ({"EDA": a + rng.normal(0, 0.2), "HR": rng.normal(70, 5)} for a in arousal)
+        worn = ({"EDA": a + rng.normal(0, 0.2), "HR": rng.normal(70, 5)} for a in arousal)
         write_rows(
-            folder / f"logs/{player}.csv", [r | s for r, s in zip(rows, sensors, strict=True)]
+            folder / f"logs/{player}.csv", [r | s for r, s in zip(rows, worn, strict=True)]
         )
 
         def draw(t, arousal=arousal):
