@@ -18,6 +18,7 @@ from pixel_helpers import write_video
 
 from affectedge.pipeline import cli
 from affectedge.train.pruning import user_scores
+from affectedge.train.simulation import sensors
 from helpers import ROOT, read_rows, write_rows
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -84,9 +85,7 @@ def workplace(tmp_path_factory):
         ]
         write_rows(folder / f"playtests/{player}_1.csv", rows)
         worn = ({"EDA": a + rng.normal(0, 0.2), "HR": rng.normal(70, 5)} for a in arousal)
-        write_rows(
-            folder / f"logs/{player}.csv", [r | s for r, s in zip(rows, worn, strict=True)]
-        )
+        write_rows(folder / f"logs/{player}.csv", [r | s for r, s in zip(rows, worn, strict=True)])
 
         def draw(t, arousal=arousal):
             return np.full((36, 64, 3), round(255 * np.interp(t, times, arousal)))

@@ -76,10 +76,8 @@ def instructions() -> Iterator[Figure]:
         empty = {b: row.instructions or 0 for (b, p), row in idle.items() if p == "float32"}
         for name, network in cases.items():
             default = name == "default build"
-            ours, theirs = (
-                _rows(bundles[name], board, "native"),
-                _peer_counts(network, board, empty),
-            )
+            ours = _rows(bundles[name], board, "native")
+            theirs = _peer_counts(network, board, empty)
             counts = {kind: row.instructions or 0 for kind, row in ours.items()} | theirs
             rows = ([" ".join(kind), f"{count:,}"] for kind, count in counts.items())
             show([f"{board} (emulated), {name}", "instructions"], rows)

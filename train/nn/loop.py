@@ -38,10 +38,13 @@ def descend(
     schedule: Schedule,
 ) -> Iterator[int]:
     """Take a step of AdamW on each batch, and after it yield the number of steps so far."""
-    weights, biases = ([p for p in parameters if p.ndim == ndim] for ndim in (2, 1))
+    # Each group costs time in every step, so the biases have their own only where weights decay.
+    exempt = [p for p in parameters if p.ndim == 1] if schedule.decay else []
+    others = [p for p in parameters if p.ndim > 1] if schedule.decay else parameters
     betas = schedule.momentum, 0.999
-    optimiser = torch.optim.AdamW(weights, betas=betas, weight_decay=schedule.decay, fused=True)
-    optimiser.add_param_group({"params": biases, "weight_decay": 0})
+    optimiser = torch.optim.AdamW(others, betas=betas, weight_decay=schedule.decay, fused=True)
+    if exempt:
+        optimiser.add_param_group({"params": exempt, "weight_decay": 0})
     for step, batch in enumerate(batches):
         for group in optimiser.param_groups:
             group["lr"] = schedule.rate_at(step)

@@ -14,7 +14,9 @@ from .loop import Schedule, descend, run_to_end
 # On AMD processors, torch's usual matrix product leaves AVX-512 unused, and oneDNN's doesn't.
 _HAS_ONEDNN = torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
 _ONEDNN = _HAS_ONEDNN and torch.backends.cpu.get_cpu_capability() == "AVX512"
-_ONEDNN_WIDTH = 128  # a narrower layer doesn't repay the copy into oneDNN's layout
+# A narrower layer doesn't repay the copy into oneDNN's layout. The AC-GAN's 64 units must stay
+# below this too, because its gradient penalty needs second derivatives, which oneDNN lacks.
+_ONEDNN_WIDTH = 65
 
 Watch = Callable[[Tensor, Tensor], None]  # is shown each layer's input and pre-activation
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from affectedge.edge.network import activate
 from affectedge.train.nn.layers import VarianceMatch, forward, he_layers
 from affectedge.train.nn.loop import Schedule, epochs, stop_early
 from affectedge.train.nn.stack import Stack
@@ -37,6 +38,18 @@ def test_it_takes_the_steps_of_a_plain_torch_script(widths):
     theirs = model(torch.tensor(x)).detach().numpy()
     assert np.abs(forward(layers, x) - theirs).max() > 0.1
     np.testing.assert_allclose(forward(ours, x), theirs, atol=2e-3)
+
+
+def test_sensitivities_of_wide_layers_match_finite_differences():
+    rng = np.random.default_rng(0)
+    layers, x = he_layers([130, 160, 140, 20, 1], rng), rng.random((5, 130), np.float32)
+    for index, (inputs, gradient) in enumerate(Stack(layers).sensitivities(x)):
+        np.testing.assert_allclose(inputs, forward(layers[:index], x), atol=1e-4)
+        before, layer, after = inputs.astype(np.float64), layers[index], layers[index + 1 :]
+        z, step = before @ layer.weight.T + layer.bias, rng.normal(size=len(layer.bias))
+        ends = (forward(after, activate(z + h * step, layer.activation)) for h in (1e-8, 0))
+        slope = np.subtract(*ends)[:, 0] / 1e-8
+        np.testing.assert_allclose(gradient[:, 0] @ step, slope, atol=1e-3)
 
 
 def test_each_epoch_has_every_row_once_in_a_new_order():
