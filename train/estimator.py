@@ -5,6 +5,7 @@ The folders `traces`, `states`, `privileged`, `pixels` and `imported` each have 
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 from typing import NamedTuple, Protocol, TypeVar
 
 from ..edge import Network, Samples
@@ -12,7 +13,7 @@ from .data.dataset import Dataset
 from .defaults import PRUNER
 from .findings import DetectorStudy, Score
 from .pruning.options import Budget, Variance
-from .pruning.pruners import Pruning
+from .pruning.pruners import Prune, Pruning
 from .pruning.search import Attempt, search
 from .pruning.user_scores import UserScore
 
@@ -31,6 +32,11 @@ class Fitted:
     baselines: Callable[[], dict[str, Score]]  # fits and scores the models that stand beside it
     study: DetectorStudy | None = None  # of states: the detectors that were compared
     alphas: dict[str, float] = field(default_factory=dict)  # a teacher's share in each output
+
+    @cached_property
+    def prepare_pruner(self) -> Callable[[str | UserScore, Variance | None], Prune]:
+        """Keep the latest pruner's scores, because a sweep asks for each of its levels in turn."""
+        return lru_cache(1)(self.pruning.prepare)
 
 
 class Estimator(Protocol[Data]):
@@ -61,4 +67,4 @@ def shrink(
     budget = budget or Budget()
     if pruner == "none":
         budget = replace(budget, sparsity=0)
-    return Shrunk(*search(fitted.pruning, fitted.pruning.prepare(pruner, variance), budget))
+    return Shrunk(*search(fitted.pruning, fitted.prepare_pruner(pruner, variance), budget))

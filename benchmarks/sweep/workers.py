@@ -16,6 +16,13 @@ log = logging.getLogger(__name__)
 
 Pending = Future[list[tuple[str, Result]]]
 _CONNECT_SECONDS = 10
+_WORKER_ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    # loky restarts a worker that has grown by this many bytes. Its default is less than torch and
+    # one deep network take, and each restart imports torch again.
+    "LOKY_MAX_MEMORY_LEAK_SIZE": "1e9",
+}
 
 
 class Workers(Protocol):
@@ -58,9 +65,8 @@ class Processes:
                 del self._latest[pool]
                 pool.shutdown(kill_workers=True)
         else:
-            one_thread = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
             pool = loky.ProcessPoolExecutor(
-                1, initializer=_exit_with_parent, initargs=[os.getpid()], env=one_thread
+                1, initializer=_exit_with_parent, initargs=[os.getpid()], env=_WORKER_ENVIRONMENT
             )
         try:
             self._latest[pool] = pool.submit(perform, task, code_digest(), *needed)

@@ -72,22 +72,14 @@ class Pruning:
         if isinstance(pruner, str):
             check_pruner(pruner)
             pruner = REGISTERED.get(pruner, pruner)
+        row = PRUNERS[pruner] if isinstance(pruner, str) else _user_pruner(pruner)
+        prepared = functools.cache(lambda: row.prepare(self, variance or Variance()))
 
         def prune(sparsity: float) -> Network:
             with one_thread():
-                return self._prepared(pruner, variance)(sparsity) if sparsity else self.network
+                return prepared()(sparsity) if sparsity else self.network
 
         return prune
-
-    @functools.cached_property
-    def _prepared(self) -> Callable[[str | UserScore, Variance | None], Prune]:
-        """Remember the latest pruner's scores, because a sweep asks for its levels in a row."""
-
-        def prepared(pruner: str | UserScore, variance: Variance | None) -> Prune:
-            row = PRUNERS[pruner] if isinstance(pruner, str) else _user_pruner(pruner)
-            return row.prepare(self, variance or Variance())
-
-        return functools.lru_cache(1)(prepared)
 
 
 @dataclass(frozen=True)
